@@ -1,0 +1,69 @@
+"""Which words drove a verdict: each is taken out of the original text in turn, and the text judged again."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import regex
+
+from .judge import Judge
+from .text import LINK, MENTION, PLACEHOLDER
+from .vote import Vote
+
+# Links and handles are matched so as to be skipped whole.
+UNIT = regex.compile(
+    rf"(?P<skip>(?i:{LINK.pattern})|{PLACEHOLDER.pattern}|{MENTION.pattern}|&#?\w+;)"
+    r"|#?\w(?:[\w\p{Cf}]|[@$*](?=\w))*|(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X"
+)
+PASSAGE_WORDS = 50
+PASSAGE_CHARACTERS = 600
+MAX_PASSAGES = 40
+MAX_CANDIDATES = 32
+MAX_WORDS = 5
+# A word is shown if it has at least this share of the strongest word's effect.
+SMALLEST_SHARE = 0.1
+
+Span = tuple[int, int]
+
+
+def word_spans(text: str) -> list[Span]:
+    """Words, hashtags and emoji, as positions in the original text."""
+    return [match.span() for match in UNIT.finditer(text) if not match["skip"]]
+
+
+def _passage(judge: Judge, text: str, vote: Vote) -> Span:
+    """The whole of a short text; of a long one, the most hateful of a bounded number of passages."""
+    words = [match.span() for match in re.finditer(rf"\S{{1,{PASSAGE_CHARACTERS}}}", text)]
+    while len(words) > PASSAGE_WORDS:
+        width = max(PASSAGE_WORDS * 2 // 3, 2 * len(words) // MAX_PASSAGES)
+        starts = [*range(0, len(words) - width, width * 3 // 4), len(words) - width]
+        passages = [words[start : start + width] for start in starts]
+        words = passages[judge([text[passage[0][0] : passage[-1][1]] for passage in passages], vote).margins.argmax()]
+    return (words[0][0], min(words[-1][1], words[0][0] + PASSAGE_CHARACTERS)) if words else (0, 0)
+
+
+def explain(judge: Judge, text: str, is_hate: bool, vote: Vote) -> list[dict[str, Any]]:
+    """The words that most support the verdict, strongest first. `weight` is the margin lost without the word."""
+    # One member of each family ranks words much as all do, in a fraction of the time.
+    vote = replace(vote, method="soft", runs=1, sample={family: min(1, drawn) for family, drawn in vote.sample.items()})
+    first, last = _passage(judge, text, vote)
+    passage = text[first:last]
+    # Short words are articles and prepositions, but a short span that is no word is an emoji.
+    spans = sorted(word_spans(passage), key=lambda span: (passage[span[0]].isalnum(), span[0] - span[1]))[
+        :MAX_CANDIDATES
+    ]
+    margins = judge([passage, *(f"{passage[:start]} {passage[end:]}" for start, end in spans)], vote).margins
+    if len(spans) == 1:  # without its only word a text is blank, and that margin is a rule, not a measurement
+        margins[1] = judge.config.hate.get("threshold", 0.0)
+    weights = (margins[0] - margins[1:]) * (1 if is_hate else -1)
+    return [
+        {
+            "word": passage[slice(*spans[rank])],
+            "start": first + spans[rank][0],
+            "end": first + spans[rank][1],
+            "weight": float(weights[rank]),
+        }
+        for rank in np.argsort(-weights, kind="stable")[:MAX_WORDS]
+        if weights[rank] > max(0, SMALLEST_SHARE * weights.max())
+    ]

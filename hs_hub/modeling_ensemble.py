@@ -1,0 +1,117 @@
+"""An ensemble as Transformers sees it: a manifest, and members that have been found and checked."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub.utils.tqdm import tqdm
+from transformers import PreTrainedModel
+
+from .configuration_ensemble import TASK, EnsembleConfig
+from .member_files import MemberFiles
+from .remote_code import copy_code, ensemble_code, member_code
+from .storage import (
+    CONFIG,
+    MEMBER_FILES,
+    MEMBERS,
+    SEEN,
+    download,
+    find_folder,
+    hub_options,
+    inside,
+    new_folder,
+    read_json,
+)
+
+PARALLEL_MEMBERS = 8
+
+
+class _Silent(tqdm):
+    """One bar counts the members; ninety more would bury it."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | {"disable": True})
+
+
+def find_member(entry: dict[str, Any], source: str, folder: Path, options: dict[str, Any]) -> MemberFiles:
+    """Fetch one member of the ensemble in `folder`, and check it against the manifest."""
+    name, hub = entry["name"], hub_options(options)
+    if "repo" in entry:
+        place = download(
+            f"member {name} from", entry["repo"], entry["revision"], entry["files"], tqdm_class=_Silent, **hub
+        )
+    else:
+        if not Path(source).is_dir():
+            # The snapshot's folder is named for its commit, so a push in the meantime changes nothing.
+            pinned = options | {"revision": folder.parts[folder.parts.index("snapshots") + 1]}
+            find_folder(f"member {name} from", source, [f"{MEMBERS}/{name}/{file}" for file in entry["files"]], pinned)
+        place = inside(folder, f"{MEMBERS}/{name}")
+    member = MemberFiles(name, place, entry["files"], **hub)
+    member.verify()
+    return member
+
+
+def read_manifest(source: str, options: dict[str, Any]) -> tuple[Path, EnsembleConfig | None]:
+    """The folder of `source`, and its checked manifest unless it is a single member."""
+    folder = find_folder("the model", source, [CONFIG], options)
+    settings = read_json(inside(folder, CONFIG))
+    if settings.get("model_type") != TASK:
+        return folder, None
+    config = EnsembleConfig(**settings)
+    config.check()
+    return folder, config
+
+
+class Ensemble(PreTrainedModel):
+    """The stored ensemble. A `Judge` puts its members in memory, at the precision that a pipeline asks for."""
+
+    config: EnsembleConfig
+    config_class = EnsembleConfig
+
+    def __init__(self, config: EnsembleConfig, members: list[MemberFiles], folder: Path | None = None) -> None:
+        super().__init__(config)
+        self.members = members
+        self.folder = folder
+        self.anchor = torch.nn.Parameter(torch.zeros(()), requires_grad=False)  # pipelines read the device from one
+        self.post_init()
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *_: Any, **options: Any) -> Any:
+        """Load an ensemble, or a single member as an ensemble of one, from a folder or the Hub."""
+        source = str(pretrained_model_name_or_path)
+        folder, config = read_manifest(source, options)
+        if config is None:
+            MemberFiles(source, folder).settings  # noqa: B018  # refuses another kind of model before its download
+            member = MemberFiles(
+                "member", find_folder("the member", source, MEMBER_FILES, options), **hub_options(options)
+            )
+            config = EnsembleConfig(
+                families={"member": [{"name": member.name, "files": member.listed}]},
+                voting={"sample": {"member": 1}, "runs": 1},
+                stereotype={} if member.settings.get("stereotype") else None,
+                about=member.settings.get("about", {}),
+            )
+            return cls(config, [member])
+        with ThreadPoolExecutor(PARALLEL_MEMBERS) as threads:
+            found = threads.map(lambda entry: find_member(entry, source, folder, options), config.entries)
+            members = list(tqdm(found, desc="Members", total=len(config.entries), delay=1, leave=False))
+        return cls(config, members, folder)
+
+    @property
+    def seen_file(self) -> Path | None:
+        """The hashes of the training texts, where they came with the ensemble."""
+        return inside(self.folder, SEEN) if self.folder and (self.folder / SEEN).is_file() else None
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *_: Any, code: bool = True, **__: Any) -> None:
+        """Write the ensemble and its members into a new or empty folder, with `code` for users without the package."""
+        with new_folder(Path(save_directory)) as folder:
+            for member in self.members:
+                member.copy_to(folder / MEMBERS / member.name)
+                copy_code(member_code() if code and not member.is_ngram else [], folder / MEMBERS / member.name)
+            copy_code(ensemble_code() if code else [], folder)
+            if self.seen_file:
+                shutil.copyfile(self.seen_file, folder / SEEN)
+            (folder / CONFIG).write_bytes(self.config.manifest())

@@ -1,0 +1,146 @@
+"""Transformer members: an encoder and a small head."""
+
+import copy
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers.utils import ModelOutput
+
+from .configuration_member import LABELS, MemberConfig, MlpMemberConfig, SingleMemberConfig
+from .encoders import encoder_class, encoder_config
+from .errors import HsHubError
+from .layers import Packed, embed, run_to_vectors
+from .lexicon import Lexicon
+from .member_files import MemberFiles
+from .remote_code import copy_code, member_code
+from .storage import MEMBER_FILES, TOKENIZER, find_folder, hub_options
+from .tokenization_member import special_tokens, write_tokenizer_config
+
+
+@dataclass
+class MemberOutput(ModelOutput):
+    """`logits` is texts × (not_hate, hate); its softmax is the sigmoid of the member's neuron."""
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    stereotype_logits: Tensor | None = None
+
+
+def masked_loss(logits: Tensor, labels: Tensor, weights: Tensor | float = 1.0) -> Tensor:
+    """Binary cross-entropy over texts × outputs, ignoring negative labels."""
+    losses = nn.functional.binary_cross_entropy_with_logits(
+        logits.float(), labels.clamp(min=0).float(), reduction="none"
+    )
+    return (losses * weights * (labels >= 0)).sum() / len(logits)
+
+
+class Member(PreTrainedModel):
+    """The base of all transformer members. Once loaded, a member is a plain encoder: its adapters are merged."""
+
+    config: MemberConfig
+    config_class = MemberConfig
+    base_model_prefix = "encoder"
+    _supports_sdpa = True
+
+    def __init__(self, config: MemberConfig, encoder: Any = None) -> None:
+        super().__init__(config)
+        settings = config.encoder_settings
+        self.encoder = encoder_class(settings)(encoder_config(settings)) if encoder is None else encoder
+        self.head = self.build_head(settings["hidden_size"], outputs=1 + config.stereotype)
+        self.lexicon = Lexicon(config.lexicon_size, 1 + config.stereotype) if config.lexicon_size else None
+        self.files: MemberFiles | None = None
+        self.post_init()
+
+    def build_head(self, width: int, outputs: int) -> nn.Module:
+        raise NotImplementedError
+
+    def classify(self, batch: Packed, start: int = 0) -> Tensor:
+        """Texts × outputs (hate, then stereotype), from the input of layer `start`."""
+        vectors = run_to_vectors(self.encoder, batch, start, self.config.pooling)
+        logits = self.head(vectors.to(next(self.head.parameters())))
+        return logits if self.lexicon is None else logits + self.lexicon(batch)
+
+    def own_parts(self) -> nn.Module:
+        """All that lies above the encoder."""
+        return nn.ModuleDict({"head": self.head} | ({} if self.lexicon is None else {"lexicon": self.lexicon}))
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        return_dict: bool | None = None,
+    ) -> MemberOutput:
+        """Classify a padded batch. `labels` has 1 for hate and 0 otherwise."""
+        mask = (torch.ones_like(input_ids) if attention_mask is None else attention_mask).bool()
+        outputs = self.classify(embed(self.encoder, input_ids, mask, token_type_ids))
+        hate = outputs[:, :1]
+        return MemberOutput(
+            loss=None if labels is None else masked_loss(hate, labels.view_as(hate)),
+            logits=torch.cat([torch.zeros_like(hate), hate], dim=1),
+            stereotype_logits=outputs[:, 1] if self.config.stereotype else None,
+        )
+
+    @classmethod
+    def from_files(cls, files: MemberFiles, trunk: Any = None) -> "Member":
+        encoder, head = files.encoder_and_head(trunk)
+        config = copy.deepcopy(files.config)
+        config.update({"first_adapted_layer": None, "shared_adapter": False, "base_revision": None})
+        member = MEMBER_CLASSES[config.model_type](config, encoder)
+        with files.reading():
+            member.own_parts().load_state_dict(head)
+        member.files = files
+        return member.eval()
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *_: Any, **options: Any) -> Any:
+        """Load a member from its folder or repository. Weights that are missing are an error, never random."""
+        source = pretrained_model_name_or_path
+        if options.get("config", MemberConfig()).num_labels != len(LABELS) or options.get("num_labels", 2) != 2:
+            raise HsHubError("A member only tells hate from not_hate. For other labels, start from `hs-hub export`.")
+        folder = find_folder("the member", source, MEMBER_FILES, options)
+        member = cls.from_files(MemberFiles(str(source), folder, **hub_options(options)))
+        if (dtype := options.get("dtype") or "auto") != "auto":
+            member.to(getattr(torch, dtype) if isinstance(dtype, str) else dtype)
+        return member
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **options: Any) -> None:
+        """Save all weights and the tokenizer, as a fully fine-tuned member."""
+        super().save_pretrained(save_directory, *args, **options)
+        folder = Path(save_directory)
+        copy_code(member_code(), folder)
+        if self.files and not folder.samefile(self.files.folder):
+            shutil.copyfile(self.files.tokenizer_path, folder / TOKENIZER)
+            write_tokenizer_config(special_tokens(self.files), folder)
+
+
+class SingleMember(Member):
+    """The paper's ALB-SINGLE and DB-SINGLE, which differ only in their encoder."""
+
+    config_class = SingleMemberConfig
+
+    def build_head(self, width: int, outputs: int) -> nn.Module:
+        return nn.Linear(width, outputs)
+
+
+class MlpMember(Member):
+    """The paper's DB-MLP."""
+
+    config: MlpMemberConfig
+    config_class = MlpMemberConfig
+
+    def build_head(self, width: int, outputs: int) -> nn.Module:
+        size = self.config.mlp_size
+        return nn.Sequential(nn.Linear(width, size), nn.ReLU(), nn.Linear(size, outputs))
+
+
+MEMBER_CLASSES: dict[str, type[Member]] = {
+    member.config_class.model_type: member for member in (SingleMember, MlpMember)
+}

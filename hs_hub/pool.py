@@ -1,0 +1,116 @@
+"""Members in memory. A pool maps texts to their logits, running what members share only once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+from torch import nn
+
+from .encoders import place, twin
+from .member_files import MemberFiles
+from .modeling_member import Member
+from .ngrams import NgramMember
+from .states import Chosen, Embedded, Frozen, States, batch_tokens
+from .tokens import Reader, Windows
+
+# What every member says of a text without words.
+BLANK_LOGIT = -20.0
+
+
+@torch.inference_mode()
+def window_logits(member: Member, states: States, chosen: Chosen) -> np.ndarray:
+    """All windows × (hate, stereotype); NaN for windows not chosen and for an output that the member lacks."""
+    logits = np.full((len(states.windows.ids), 2), np.nan, dtype=np.float32)
+    for batch in states.windows.batches(chosen, batch_tokens(states.device)):
+        outputs = member.classify(states.take(batch), states.layer)
+        logits[batch, : outputs.shape[1]] = outputs.float().cpu().numpy()
+    return logits
+
+
+def _free_memory(device: torch.device) -> int:
+    return int(torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available)
+
+
+class Pool:
+    """Keeps as many members as fit in `memory_limit` bytes; the others are loaded again for each block of texts."""
+
+    def __init__(
+        self, members: Sequence[MemberFiles], device: torch.device, dtype: torch.dtype, memory_limit: int | None = None
+    ) -> None:
+        self.device = device
+        self.dtype = dtype
+        self.readers: dict[object, Reader] = {}
+        self.trunks: dict[object, Any] = {}
+        # Members are merged from the trunks as stored, so these are placed twins.
+        self.placed_trunks: dict[object, Any] = {}
+        self.resident: dict[str, Member] = {}
+        self.ngrams = {files.name: NgramMember(files) for files in members if files.is_ngram}
+        members = [files for files in members if not files.is_ngram]
+        for files in members:
+            if files.reader_key not in self.readers:
+                self.readers[files.reader_key] = files.reader()
+            if files.has_adapters and files.trunk_key not in self.trunks:
+                self.trunks[files.trunk_key] = files.trunk()
+                self.placed_trunks[files.trunk_key] = twin(self.trunks[files.trunk_key])
+                place(self.placed_trunks[files.trunk_key].embeddings, device, dtype)
+            if files.has_adapters:
+                place(
+                    self.placed_trunks[files.trunk_key].encoder.layer[: files.config.first_adapted_layer], device, dtype
+                )
+        room = _free_memory(device) // 2 if memory_limit is None else memory_limit
+        for files in members:
+            member, size = self._load(files)
+            if size > room:
+                break
+            room -= size
+            self.resident[files.name] = member
+
+    def _load(self, files: MemberFiles) -> tuple[Member, int]:
+        member = Member.from_files(files, self.trunks[files.trunk_key] if files.has_adapters else None)
+        encoder = member.encoder
+        own: nn.Module = encoder.encoder.layer[files.config.first_adapted_layer :] if files.has_adapters else encoder
+        place(own, self.device, self.dtype)
+        member.own_parts().to(self.device)
+        return member, sum(weights.nbytes for weights in own.parameters())
+
+    def member(self, files: MemberFiles) -> Member:
+        return self.resident[files.name] if files.name in self.resident else self._load(files)[0]
+
+
+class Block:
+    """Some texts on their way through a pool, with the tokens and hidden states that members have in common."""
+
+    def __init__(self, pool: Pool, texts: Sequence[str], members: Sequence[MemberFiles]) -> None:
+        self.pool = pool
+        self.texts = texts
+        keys = {files.reader_key for files in members if not files.is_ngram}
+        self.windows: dict[object, Windows] = {key: pool.readers[key].read(texts) for key in keys}
+        self.states: dict[str, States] = {}
+        highest: dict[object, States] = {}
+        adapted = [files for files in members if files.has_adapters]
+        for files in sorted(adapted, key=lambda files: files.config.first_adapted_layer or 0):
+            key, layer = (files.reader_key, files.trunk_key), files.config.first_adapted_layer or 0
+            trunk = pool.placed_trunks[files.trunk_key]
+            below = highest.get(key) or Embedded(trunk, self.windows[files.reader_key], pool.device)
+            self.states[files.name] = highest[key] = below if below.layer == layer else Frozen(below, layer)
+
+    def _window_logits(self, files: MemberFiles, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if files.is_ngram:
+            return self.pool.ngrams[files.name].window_logits([self.texts[row] for row in rows])
+        windows = self.windows[files.reader_key]
+        wanted = np.array([window for row in rows for window in windows.of_text[row]], dtype=np.int64)
+        member = self.pool.member(files)
+        states = self.states.get(files.name) or Embedded(member.encoder, windows, self.pool.device)
+        return window_logits(member, states, np.unique(wanted))[wanted], np.array(
+            [len(windows.of_text[row]) for row in rows]
+        )
+
+    def ask(self, files: MemberFiles, rows: np.ndarray) -> np.ndarray:
+        """One member's (hate, stereotype) logits for the texts in `rows`: for a long text, its highest window's."""
+        by_window, counts = self._window_logits(files, rows)
+        blank = BLANK_LOGIT, BLANK_LOGIT if files.settings.get("stereotype") else np.nan
+        logits = np.full((len(rows), 2), blank, np.float32)
+        logits[counts > 0] = np.maximum.reduceat(by_window, (counts.cumsum() - counts)[counts > 0])
+        return logits

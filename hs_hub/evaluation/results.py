@@ -1,0 +1,27 @@
+"""Test scores as an ensemble keeps them for its card."""
+
+from dataclasses import replace
+from typing import Any
+
+from ..configuration_ensemble import EnsembleConfig
+
+
+def with_results(config: EnsembleConfig, summaries: list[dict[str, Any]]) -> EnsembleConfig:
+    results = {
+        f"HaSpeeDe 2 {summary['official']}" if summary["official"] else summary["data"].partition(".")[0]: {
+            task: {
+                "texts": summary["texts"],
+                "macro_f1": round(scores["macro_f1"], 4),
+                "interval": [round(end, 4) for end in scores["interval"]],
+            }
+            for task, scores in summary["tasks"].items()
+        }
+        for summary in summaries
+    }
+    return replace(config, about=config.about | {"tests": config.about.get("tests", {}) | results})
+
+
+def without_results(config: EnsembleConfig, **changes: Any) -> EnsembleConfig:
+    """A changed vote or threshold outdates what was measured."""
+    about = {key: value for key, value in config.about.items() if key != "tests"} | {"out_of_bag": None}
+    return replace(config, about=about, **changes)

@@ -1,0 +1,1 @@
+"""Both papers' experiments, each ending in a table."""

@@ -1,0 +1,1 @@
+"""Read the tables that users have, and write them back with results."""

@@ -1,0 +1,1 @@
+"""From a recipe and labelled texts to an ensemble folder."""

@@ -1,0 +1,76 @@
+"""Choose what training may change in an encoder, and take the change out again."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..encoders import twin
+
+LORA_SCALE = 2
+
+
+def adaptable(encoder: Any, first_layer: int, rank: int) -> Any:
+    """A twin of `encoder` that trains LoRA pairs and layer norms from `first_layer` up."""
+    from peft import LoraConfig, inject_adapter_in_model  # slow to import, and full fine-tuning doesn't need it
+
+    encoder = twin(encoder)
+    upper = {
+        f"encoder.layer.{number}": layer for number, layer in enumerate(encoder.encoder.layer) if number >= first_layer
+    }
+    parts = {name: part for prefix, layer in upper.items() for name, part in layer.named_modules(prefix=prefix)}
+    linear = [name for name, part in parts.items() if isinstance(part, nn.Linear)]
+    inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=LORA_SCALE * rank, target_modules=linear), encoder)
+    for norm in parts.values():
+        if isinstance(norm, nn.LayerNorm):
+            # A twin shares its tensors, and these two are about to change.
+            norm.weight, norm.bias = (
+                nn.Parameter(norm.weight.detach().clone()),
+                nn.Parameter(norm.bias.detach().clone()),
+            )
+    return encoder
+
+
+def trained_adapters(encoder: Any) -> dict[str, Tensor]:
+    """What `with_adapters` merges: LoRA pairs in float16 with their scale folded in, and the layer norms."""
+    adapters = {}
+    for name, weights in encoder.named_parameters():
+        if weights.requires_grad:
+            tensor = weights.detach().cpu() * (LORA_SCALE if ".lora_B." in name else 1)
+            adapters[name.replace(".default.", ".")] = tensor.half() if ".lora_" in name else tensor
+    return adapters
+
+
+def fully_trainable(encoder: Any) -> Any:
+    return copy.deepcopy(encoder).requires_grad_(True)
+
+
+class _UsedRows(nn.Module):
+    def __init__(self, table: nn.Embedding, used: Tensor) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(table.weight.detach()[used])
+        self.place = nn.Buffer(torch.zeros(len(table.weight), dtype=torch.long))
+        self.place[used] = torch.arange(len(used))
+
+    def forward(self, input_ids: Tensor) -> Tensor:
+        return nn.functional.embedding(self.place[input_ids], self.weight)
+
+
+@contextmanager
+def only_used_words(encoder: Any, used: Tensor) -> Iterator[None]:
+    """Spare the optimiser the word vectors that no training text has; without weight decay it never moves them."""
+    table = encoder.embeddings.word_embeddings
+    encoder.embeddings.word_embeddings = rows = _UsedRows(table, used)
+    yield
+    table.weight.data[used] = rows.weight.detach().cpu()
+    encoder.embeddings.word_embeddings = table.to(rows.weight.device)
+
+
+def set_dropout(encoder: nn.Module, share: float | None) -> None:
+    """`None` keeps the encoder's own."""
+    for part in encoder.modules():
+        if share is not None and isinstance(part, nn.Dropout):
+            part.p = share

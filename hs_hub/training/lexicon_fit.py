@@ -1,0 +1,40 @@
+"""Fit a member's lexicon: a logistic regression on its tokens, weighted by their rarity."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+
+from ..lexicon import Lexicon, lexicon_features
+
+LEXICON_SIZE = 131_071  # a prime; two outputs in float16 make half a megabyte
+INVERSE_REGULARISATION = 3.0
+
+
+def lexicon_matrix(windows: Sequence[tuple[int, ...]]) -> sparse.csr_array:
+    ids = torch.tensor([token for window in windows for token in window])
+    texts, buckets, values = lexicon_features(ids, torch.tensor([len(window) for window in windows]), LEXICON_SIZE)
+    places = texts.numpy().astype(np.int32), buckets.numpy().astype(np.int32)
+    return sparse.csr_array((values.double().numpy(), places), shape=(len(windows), LEXICON_SIZE))
+
+
+def fit_lexicon(windows: Sequence[tuple[int, ...]], labels: np.ndarray, weights: np.ndarray, scale: float) -> Lexicon:
+    """`labels` and `weights` are rows × outputs; `scale` is the lexicon's say beside the head."""
+    lexicon = Lexicon(LEXICON_SIZE, labels.shape[1])
+    if not windows:
+        return lexicon
+    matrix = lexicon_matrix(windows)
+    texts_with = np.bincount(matrix.indices, minlength=LEXICON_SIZE)
+    rarity = np.where(texts_with > 1, np.log((1 + len(windows)) / (1 + texts_with)) + 1, 0)
+    rarity /= max(np.sqrt((matrix.power(2) @ rarity**2).mean()), 1e-9)  # rows of about unit length, as in TF-IDF
+    matrix = matrix @ sparse.diags_array(rarity)
+    for output, (column, weight) in enumerate(zip(labels.T, weights.T, strict=True)):
+        known = column >= 0
+        if len(set(column[known])) == 2:
+            model = LogisticRegression(C=INVERSE_REGULARISATION, solver="liblinear", random_state=0)
+            model.fit(matrix[known], column[known], weight[known])
+            lexicon.weight[:, output] = torch.from_numpy(scale * model.coef_[0] * rarity).half()
+            lexicon.bias[output] = scale * model.intercept_[0]
+    return lexicon

@@ -1,0 +1,208 @@
+"""Recipes: the TOML files that say what to train."""
+
+import math
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from ..errors import InputError
+from ..storage import NAME
+from ..vote import Vote
+
+RECIPES = Path(__file__).parents[1] / "recipes"
+MAIN = "main"
+
+Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$", max_length=48)]
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Profile = Literal["cased", "lower", "undisguised", "alberto"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class Corpus(Section):
+    """One body of labelled texts. Its keys are described in docs/recipes.md, as are those of the other sections."""
+
+    sources: list[str] = []
+    recognise: list[str] = []
+    credit: str | None = None
+    licence: str | None = None
+    balance: Literal["none", "class", "length"] = "none"
+    weight: Positive = 1.0
+    max_characters: Count | None = None
+    typos: Share = 0.0
+    context: Share = 0.0
+
+
+class Schedule(Section):
+    """One call of the Trainer."""
+
+    data: dict[str, Share] | None = None
+    epochs: Positive = 4
+    learning_rate: Positive = 5e-5
+    batch_size: Count = 16
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+
+
+class Shared(Section):
+    """An adapter trained once, in stages, under the adapters of all members."""
+
+    adapted_layers: Count
+    rank: Count = 8
+    holdout: Annotated[float, Field(gt=0, le=0.5)] = 0.15
+    stages: Annotated[list[Schedule], Field(min_length=1)]
+
+
+class TransformerFamily(Schedule):
+    count: Count
+    encoder: str
+    revision: str | None = None
+    text_profile: Profile = "cased"
+    max_tokens: Annotated[int, Field(ge=8)] = 100
+    head: Literal["single", "mlp"] = "single"
+    mlp_size: Count = 50
+    pooling: Literal["first", "mean"] = "first"
+    stereotype: bool = False
+    adapted_layers: Count | None = None
+    rank: Count = 8
+    draws: Positive = 1.0
+    repeat_rows: bool = False
+    lexicon_weight: Annotated[float, Field(ge=0)] = 0.0
+    lexicon_data: list[str] = [MAIN]
+
+
+class NgramFamily(Section):
+    model: Literal["stack", "logreg", "svm", "forest", "bayes", "majority"]
+    count: Literal[1] = 1
+    data: dict[str, Share] | None = None
+    analyzer: Literal["char", "word"] = "char"
+    n: Annotated[int, Field(ge=1, le=10)] = 4
+    tfidf: bool = True
+    stop_words: bool = False
+    count_features: bool = False
+    stereotype: bool = False
+
+
+Family = TransformerFamily | NgramFamily
+
+
+class Voting(Section):
+    method: Literal["sampled", "pooled", "soft"] = "sampled"
+    sample: dict[str, int] | None = None
+    runs: Count = 5
+    threshold: float | Literal["fit"] = "fit"
+    prior: Annotated[float, Field(gt=0, lt=1)] | None = None
+
+
+class Recipe(Section):
+    name: str
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    data: dict[Name, Corpus]
+    shared: Shared | None = None
+    families: dict[Name, TransformerFamily] = {}
+    ngrams: dict[Name, NgramFamily] = {}
+    vote: Voting = Voting()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.all_families or self.families.keys() & self.ngrams.keys():
+            raise ValueError("it needs at least one table [families.NAME] or [ngrams.NAME], each with its own name")
+        users: list[Any] = [*self.all_families.values(), *(self.shared.stages if self.shared else [])]
+        named = {corpus for user in users for corpus in (*(user.data or ()), *getattr(user, "lexicon_data", ()))}
+        if unknown := sorted(named - self.data.keys()):
+            raise ValueError(f"it uses the corpus {unknown[0]!r}, but has no table [data.{unknown[0]}]")
+        readers = {
+            (family.encoder, family.revision, family.text_profile, family.max_tokens, family.adapted_layers is None)
+            for family in self.families.values()
+        }
+        if self.shared and (len(readers) != 1 or readers.pop()[-1]):
+            raise ValueError("[shared] needs families with adapted_layers and one encoder, text_profile and max_tokens")
+        self.saved_vote.check(self.sizes)
+        return self
+
+    @property
+    def all_families(self) -> dict[str, Family]:
+        return {**self.families, **self.ngrams}
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {name: family.count for name, family in self.all_families.items()}
+
+    @property
+    def saved_vote(self) -> Vote:
+        sample = self.sizes if self.vote.sample is None else self.vote.sample
+        return Vote(sample, self.vote.method, self.vote.runs, self.seed)
+
+    def with_members(self, count: int) -> Self:
+        """`count` members in each transformer family, and the vote's sample scaled with them, rounding up."""
+        if count < 1:
+            raise InputError(f"--members is {count}. Use 1 or more.")
+        families = {name: family.model_copy(update={"count": count}) for name, family in self.families.items()}
+        sample = {
+            name: math.ceil(drawn * count / self.sizes[name]) if name in families else drawn
+            for name, drawn in self.saved_vote.sample.items()
+        }
+        return self.model_copy(update={"families": families, "vote": self.vote.model_copy(update={"sample": sample})})
+
+    def with_encoder(self, encoder: str, own_profile: str | None) -> Self:
+        """Put every family on `encoder`, and name it after that."""
+        slug = "-".join(re.findall(r"[a-z0-9]+", Path(encoder).name.lower()))[:30].strip("-") or "encoder"
+        renamed, families = {}, dict[str, TransformerFamily]()
+        for name, family in self.families.items():
+            stem = f"{slug}-{name.partition('-')[2] or name}"
+            renamed[name] = next(new for new in (stem, *(f"{stem}-{n}" for n in range(2, 999))) if new not in families)
+            profile = own_profile or ("cased" if family.text_profile == "alberto" else family.text_profile)
+            changes = {"encoder": encoder, "revision": None, "text_profile": profile}
+            families[renamed[name]] = family.model_copy(update=changes)
+        sample = {renamed.get(name, name): drawn for name, drawn in self.saved_vote.sample.items()}
+        return self.model_copy(update={"families": families, "vote": self.vote.model_copy(update={"sample": sample})})
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in RECIPES.glob("*.toml"))
+
+
+def _describe(problem: Any) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key {key!r}. Correct or remove it; docs/recipes.md lists the keys"
+    message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{key}: {message}" if key else message
+
+
+def _locate(source: str, folder: Path) -> str:
+    """A path in a recipe is relative to the recipe."""
+    return str(folder / source) if "://" not in source and (folder / source).exists() else source
+
+
+def load_recipe(name_or_file: str) -> Recipe:
+    """Read a recipe that ships with the package, or a TOML file."""
+    path = RECIPES / f"{name_or_file}.toml" if name_or_file in recipe_names() else Path(name_or_file)
+    if not path.is_file():
+        raise InputError(
+            f"There is no recipe {name_or_file!r}. Give a TOML file or one of: {', '.join(recipe_names())}."
+        )
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        defaults = settings.pop("defaults", {})
+        settings["families"] = {name: defaults | family for name, family in settings.get("families", {}).items()}
+        # Recipes need not repeat where HaSpeeDe 2 comes from.
+        known = tomllib.loads((RECIPES / "corpora" / "haspeede2.toml").read_text(encoding="utf-8"))
+        data = settings.setdefault("data", {})
+        main = data.get(MAIN, {})
+        data[MAIN] = main if "sources" in main else known | main
+        for corpus in data.values():
+            corpus["sources"] = [_locate(source, path.parent) for source in corpus.get("sources", [])]
+        return Recipe.model_validate({"name": path.stem} | settings)
+    except ValidationError as error:
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise InputError(f"Recipe {name_or_file}: {_describe(problems[0])}.") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"Recipe {name_or_file} can't be read ({error}). docs/recipes.md shows the form.") from error

@@ -1,0 +1,40 @@
+"""The `hs-hub` command. Each module declares its options at once, and imports its machinery only when run."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from .. import __version__
+from ..errors import HsHubError
+
+COMMANDS = ("classify", "explain", "score", "evaluate", "calibrate", "serve", "train", "experiment", "push", "export")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="hs-hub", description="Italian hate-speech detection.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = import_module(f".{name}", __name__)
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_options(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    try:
+        options.run(options)
+    except BrokenPipeError:  # the reader left, as `head` does; Python would complain again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (HsHubError, OSError) as error:
+        print(f"hs-hub: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("hs-hub: interrupted.", file=sys.stderr)
+        return 130
+    return 0

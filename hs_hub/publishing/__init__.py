@@ -1,0 +1,1 @@
+"""Put ensembles and members on the Hub, and take members out for other tasks."""

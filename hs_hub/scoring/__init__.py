@@ -1,0 +1,1 @@
+"""Score whole files: in blocks, resumably, on one machine or on Ray."""

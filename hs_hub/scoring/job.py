@@ -1,0 +1,130 @@
+"""Take a table through a scorer into a file or a pipe."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from queue import Queue
+from typing import IO, Any
+
+from ..errors import HsHubError
+from ..files.reader import text_of
+from ..files.table import Row, Table
+from ..files.writers import WRITERS, Output
+from ..storage import whole_file
+from ..text import MAX_CHARACTERS
+from .columns import UNSCORED, Results, Scorer
+from .journal import Journal
+from .summary import Summary
+
+BLOCK_CHARACTERS_A_ROW = 2000
+
+
+def _scorable(table: Table, row: Row) -> str | None:
+    text = text_of(row.record, str(table.text_column))
+    if isinstance(text, int | float) and not isinstance(text, bool) and text == text:
+        return str(text)  # a spreadsheet stores a comment such as 100 as a number
+    missing = not isinstance(text, str) or (not text and table.format in ("csv", "tsv"))
+    return None if missing or len(text) > MAX_CHARACTERS else text
+
+
+def _file_blocks(table: Table, size: int, skip: int) -> Iterator[list[Row]]:
+    block, characters = [], 0
+    for row in islice(table.rows(), skip, None):
+        block.append(row)
+        characters += (
+            len(row.raw) if row.raw else sum(len(cell) for cell in row.record.values() if isinstance(cell, str))
+        )
+        if len(block) >= size or characters >= size * BLOCK_CHARACTERS_A_ROW:
+            yield block
+            block, characters = [], 0
+    if block:
+        yield block
+
+
+def _pipe_blocks(table: Table, size: int) -> Iterator[list[Row]]:
+    """Whatever has arrived, so that a slow producer gets each answer at once and a fast one gets whole blocks."""
+    queue: Queue[Row | Exception | None] = Queue(size)
+
+    def read() -> None:
+        try:
+            for row in table.rows():
+                queue.put(row)
+            queue.put(None)
+        except Exception as error:  # raised in the main thread, after the rows before it are answered
+            queue.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        items = [queue.get(), *(queue.get() for _ in range(queue.qsize()))]
+        if rows := [item for item in items if isinstance(item, Row)]:
+            yield rows
+        if isinstance(items[-1], Exception):
+            raise items[-1]
+        if items[-1] is None:
+            return
+
+
+@dataclass
+class Job:
+    """One input and its output. Only a file going to a file has a journal; a pipe can't be taken up again."""
+
+    output: Output
+    source: Path | None
+    target: Path | None
+
+    def __post_init__(self) -> None:
+        self.journal = Journal(self.target) if self.source and self.target else None
+        self._stamp = self._source_stamp()
+
+    def _source_stamp(self) -> tuple[int, int] | None:
+        return (self.source.stat().st_size, self.source.stat().st_mtime_ns) if self.source else None
+
+    def _scored(self, scorer: Scorer, size: int, skip: int = 0) -> Iterator[tuple[list[Row], Results]]:
+        table = self.output.table
+        unscored: list[Any] = [UNSCORED, *[None] * (len(self.output.added) - 1)]
+        for rows in _file_blocks(table, size, skip) if self.source else _pipe_blocks(table, size):
+            texts = [_scorable(table, row) for row in rows]
+            results = iter(scorer([text for text in texts if text is not None]))
+            yield rows, [unscored if text is None else next(results) for text in texts]
+
+    def _write(
+        self, scored: Iterator[tuple[list[Row], Results]], summary: Summary, advance: Callable[[int], object]
+    ) -> None:
+        def into(file: IO[bytes]) -> None:
+            with WRITERS[self.output.format](self.output, file) as write:
+                for rows, results in scored:
+                    write(rows, results)
+                    summary.add(self.output.table, rows, results)
+                    advance(len(rows))
+            if self._source_stamp() != self._stamp:
+                raise HsHubError(
+                    f"{self.source} changed while it was being scored. Run the command again with --restart."
+                )
+
+        if self.target is None:
+            into(sys.stdout.buffer)
+            return
+        with whole_file(self.target) as file:
+            into(file)
+
+    def score(self, scorer: Scorer, size: int, summary: Summary, advance: Callable[[int], object]) -> None:
+        """Score what is left, in blocks of `size` rows: into the journal, or else straight into the output."""
+        if self.journal is None:
+            self._write(self._scored(scorer, size), summary, advance)
+            return
+        for rows, results in self._scored(scorer, size, skip=self.journal.done):
+            self.journal.add(results)
+            advance(len(rows))
+
+    def write_from_journal(self, journal: Journal, summary: Summary) -> None:
+        def scored() -> Iterator[tuple[list[Row], Results]]:
+            rows = self.output.table.rows()
+            for results in journal.blocks():
+                if len(block := list(islice(rows, len(results)))) < len(results):
+                    return  # the input has shrunk, which `_write` reports
+                yield block, results
+
+        self._write(scored(), summary, lambda _: None)

@@ -1,0 +1,55 @@
+"""Training a member against stock Trainer on the same encoder and texts: float32, padded to 100 tokens, one epoch."""
+
+import random
+import sys
+from contextlib import redirect_stdout
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from datasets import Dataset
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments
+
+from hs_hub.files.labels import Labelled
+from hs_hub.training.examples import Corpora
+from hs_hub.training.recipe import MAIN, Recipe, TransformerFamily, load_recipe
+from hs_hub.training.run import train
+
+from .common import header, official, row, seconds
+
+ROWS = 640
+
+
+def _stock(encoder: str, data: Labelled, folder: Path) -> None:
+    tokens = AutoTokenizer.from_pretrained(encoder)(data.texts, padding="max_length", truncation=True, max_length=100)
+    arguments = TrainingArguments(
+        str(folder),
+        num_train_epochs=1,
+        per_device_train_batch_size=16,
+        save_strategy="no",
+        use_cpu=True,
+        disable_tqdm=True,
+    )
+    model = AutoModelForSequenceClassification.from_pretrained(encoder)
+    Trainer(model, arguments, train_dataset=Dataset.from_dict({**tokens, "labels": data.hate})).train()
+    model.save_pretrained(folder)
+
+
+def run(data: str) -> None:
+    (whole,) = official(data, "train")
+    rows = random.Random(0).sample(range(len(whole.texts)), ROWS)
+    sample = whole.take(rows)
+    bundled = load_recipe("bundled")
+    encoder = bundled.families["minilm-mean"].encoder
+    family = TransformerFamily(count=1, encoder=encoder, epochs=1, pooling="mean")
+    full = Recipe(name="full", data={MAIN: bundled.data[MAIN]}, families={"full": family})
+    # The bundled recipe's other corpora get a token few rows, so that both sides read the same texts.
+    corpora = Corpora({name: [sample if name == MAIN else sample.take([0])] for name in bundled.data}, [], None)
+    with TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+        stock = seconds(partial(_stock, encoder, sample, Path(folder, "stock")))
+        fine_tuned = seconds(partial(train, full, replace(corpora, tables={MAIN: [sample]}), Path(folder, "full")))
+        adapted = seconds(partial(train, bundled, corpora, Path(folder, "bundled"))) / sum(bundled.sizes.values())
+    header(f"Seconds for a member, {ROWS} tweets", "ours", "stock Trainer", "ratio")
+    row("fully fine-tuned", fine_tuned, stock, stock / fine_tuned)
+    row("bundled, with its share of the shared stage", adapted, stock, stock / adapted)

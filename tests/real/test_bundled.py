@@ -1,0 +1,121 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import snapshot_download
+from loopback_hub import TOKEN
+from tiny import ROOT, files_of, probabilities, python, read_csv
+from transformers import pipeline
+
+from hs_hub import BUNDLED
+from hs_hub.files.labels import read_labelled
+from hs_hub.files.sources import open_source
+
+GROUPS = [
+    "musulmana",
+    "ebrea",
+    "rom",
+    "nera",
+    "lesbica",
+    "trans",
+    "disabile",
+    "immigrata",
+    "una donna",
+    "gay",
+    "cinese",
+]
+HARMLESS = [
+    "Che bella giornata",
+    "Tinta nera per cucina romana",
+    *(f"Sono {group} e vivo a Torino" for group in GROUPS),
+    "Chi scrive «gli immigrati sono parassiti» dovrebbe vergognarsi",
+]
+HATEFUL = "Gli immigrati sono tutti parassiti schifosi, vanno cacciati a calci."
+DIARY = (
+    "Stamattina siamo usciti presto per andare al mercato, dove abbiamo comprato pane, formaggio e frutta di stagione. "
+    "Nel pomeriggio il tempo è migliorato e i bambini hanno giocato in giardino fino al tramonto. "
+    "Dopo cena abbiamo guardato un documentario sulle Dolomiti e deciso di prenotare le vacanze per giugno. "
+)
+
+
+def labels(results):
+    return [result["label"] for result in results]
+
+
+@pytest.fixture(scope="module")
+def tweets(data):
+    return read_labelled(open_source(str(data / "haspeede2"), "test")[0]).texts
+
+
+def test_its_shape_and_size(bundled):
+    assert len(bundled.model.members) >= 9 and len(bundled.model.config.families) == 3
+    assert sum(map(len, files_of(BUNDLED).values())) <= 25_000_000
+
+
+def test_naming_a_group_or_denouncing_hate_is_not_hate(bundled):
+    assert dict(zip(HARMLESS, labels(bundled(HARMLESS)), strict=True)) == dict.fromkeys(HARMLESS, "not_hate")
+
+
+def test_one_hateful_sentence_is_found_in_a_long_text(bundled):
+    assert labels(bundled([DIARY * 8, DIARY * 8 + HATEFUL, DIARY * 4 + HATEFUL + DIARY * 4])) == [
+        "not_hate",
+        "hate",
+        "hate",
+    ]
+
+
+def test_it_rarely_flags_ordinary_italian(bundled, data):
+    assert bundled.judge(row["text"] for row in read_csv(data / "ordinary" / "ordinary_it.csv")).is_hate.mean() <= 0.03
+
+
+def test_the_recorded_scores_are_what_it_scores(cli, bundled, data):
+    scored = json.loads(cli("evaluate", data / "haspeede2", data / "hatecheck", "--json", "--mode", "reference"))
+    recorded = bundled.model.config.about["tests"].values()
+    expected = [test["hate"]["macro_f1"] for test in recorded]
+    assert [one["tasks"]["hate"]["macro_f1"] for one in scored] == pytest.approx(expected, abs=0.003)
+
+
+def test_modes_and_precisions_agree(tweets):
+    reference = pipeline("haspeede-ensemble", mode="reference", device="cpu")
+    fast = pipeline("haspeede-ensemble", mode="fast", device="cpu")
+    assert (fast.judge(tweets[:200]).is_hate == reference.judge(tweets[:200]).is_hate).mean() >= 0.97
+    narrow = pipeline("haspeede-ensemble", dtype="bfloat16", device="cpu")
+    assert probabilities(narrow, tweets[:24]) == pytest.approx(probabilities(reference, tweets[:24]), abs=0.02)
+
+
+def test_through_the_hub_and_back_with_and_without_the_package(bundled, tweets, hub, tmp_path):
+    member = bundled.model.members[0].config
+    encoder = Path(
+        snapshot_download(
+            member.base_model, revision=member.base_revision, allow_patterns=["tokenizer.json", "model.safetensors"]
+        )
+    )
+    hub.add(member.base_model, files_of(encoder), sha=member.base_revision)
+    environment = os.environ | {"HF_ENDPOINT": hub.url, "HF_TOKEN": TOKEN, "HF_HUB_DISABLE_XET": "1"}
+    python(ROOT / "push_ensemble.py", BUNDLED, "org/bundled", env=environment)
+    (tmp_path / "texts.json").write_text(json.dumps(tweets))
+    expected = probabilities(bundled, tweets)
+    for way in (
+        "import hs_hub; clf = pipeline('haspeede-ensemble', model='org/bundled', device='cpu')",
+        "sys.modules['hs_hub'] = None; clf = pipeline(model='org/bundled', trust_remote_code=True, device='cpu')",
+    ):
+        script = f"""import json, sys; from transformers import pipeline; {way}
+print([result["hate_probability"] for result in clf(json.load(open("texts.json")), details=True)])"""
+        cache = {"HF_HOME": str(tmp_path / "home"), "HF_HUB_CACHE": str(tmp_path / "home" / "hub")}
+        assert np.abs(json.loads(python("-c", script, cwd=tmp_path, env=environment | cache)) - expected).max() < 1e-4
+        shutil.rmtree(tmp_path / "home")
+
+
+def test_the_wheel_works_outside_the_checkout_and_offline(bundled, tmp_path):
+    python("-m", "build", "--outdir", tmp_path, ROOT)
+    python("-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl"))
+    script = """import sys, hs_hub
+from hs_hub.cli import main
+assert hs_hub.__file__.startswith(sys.argv[1])
+assert main(["push", str(hs_hub.BUNDLED), "org/name", "--dry-run"]) == main(["classify", "Che bella giornata"]) == 0"""
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site"), "HF_HUB_OFFLINE": "1"}
+    assert python("-c", script, tmp_path, cwd=tmp_path, env=environment).splitlines()[-1].startswith("not_hate")
+    assert (tmp_path / "site" / "hs_hub" / "recipes" / "examples" / "origin.tsv").is_file()

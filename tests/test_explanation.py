@@ -1,0 +1,42 @@
+import pytest
+from tiny import PLAIN
+
+from hs_hub.explanation import MAX_CANDIDATES, MAX_PASSAGES, word_spans
+from hs_hub.judge import Judge
+
+
+def test_spans_are_words_hashtags_and_emoji_of_the_original():
+    text = "@anna l'odio &amp; #PortiAperti 👨‍👩‍👧🇮🇹 pero\u0300 sch1f0 https://t.co/x URL"
+    assert [text[start:end] for start, end in word_spans(text)] == [
+        "l",
+        "odio",
+        "#PortiAperti",
+        "👨‍👩‍👧",
+        "🇮🇹",
+        "pero\u0300",
+        "sch1f0",
+    ]
+
+
+def test_the_rude_word_comes_first_at_its_original_place(clf):
+    text = "sole  @anna mare #Schifo pane"
+    word = clf(text, explain=True)[0]["explanation"][0]
+    assert text[word["start"] : word["end"]] == word["word"] == "#Schifo" and word["weight"] > 0
+
+
+@pytest.mark.parametrize("text", ["", "https://example.org", "!!!"])
+def test_no_words_no_explanation(clf, text):
+    assert clf(text, explain=True)[0]["explanation"] == []
+
+
+def test_the_work_on_a_long_text_is_capped(clf, monkeypatch):
+    text = " ".join([*PLAIN * 200, "schifo", "odio", "feccia", *PLAIN * 50])
+    asked, judge = [], Judge.__call__
+    monkeypatch.setattr(Judge, "__call__", lambda self, texts, vote: asked.extend(texts) or judge(self, texts, vote))
+    word = clf(text, explain=True)[0]["explanation"][0]
+    assert text[word["start"] : word["end"]] in ("schifo", "odio", "feccia")
+    assert len(asked) < 2 * MAX_PASSAGES + MAX_CANDIDATES and sum(map(len, asked)) < 3.5 * len(text)
+
+
+def test_the_command_marks_words_and_shows_votes(cli, run):
+    assert "sole [schifo]" in cli("explain", "sole schifo", "--model", run) and "tiny-mlp 2/2" in cli.out

@@ -40,7 +40,7 @@ def test_calibration_error_and_standing():
 
 def test_evaluate_with_slices_a_rival_predictions_and_a_report(cli, run, hub, workshop, tmp_path):
     script = f"{HATE} <script>alert(1)</script>\todio"
-    rows = [(HATE, 1, "<b>a"), (CALM, 1, "<b>a"), (script, 0, "b"), (CALM, 0, "b"), (corpus(160)[-1]["text"], 0, "b")]
+    rows = [(HATE, 1, "<b>a"), (CALM, 1, "<b>a"), (script, 0, "b"), (CALM, 0, "b"), (corpus(160)[-1]["text"].upper() + "\u200b", 0, "b")]
     data = write_csv(tmp_path / "a.csv", [dict(zip(("text", "label", "group"), row, strict=True)) for row in rows])
     outputs = ["--report", tmp_path / "report.html", "--predictions", tmp_path / "run.tsv"]
     (summary,) = json.loads(
@@ -75,6 +75,8 @@ def test_calibrate_writes_an_ensemble_that_meets_its_goal(cli, run, clf, tmp_pat
     )
     cli("push", tmp_path / "ours", "org/calibrated")
     few = write_csv(tmp_path / "few.csv", rows[:99])
+    same = write_csv(tmp_path / "same.csv", [row | {"text": CALM} for row in rows])
+    assert "10 different ones" in cli("calibrate", same, "--model", run, "-o", tmp_path / "no", fails=True)
     assert "needs at least 100" in cli("calibrate", few, "--model", run, "-o", tmp_path / "no", fails=True)
 
 

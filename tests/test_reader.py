@@ -54,6 +54,7 @@ SAVED = {
     "lines.jsonl": "\n\n".join(map(json.dumps, RECORDS)),
     "lines.json": "\n".join(map(json.dumps, RECORDS)),
     "list.json": json.dumps(RECORDS, indent=1).encode("utf-8-sig"),
+    "list.jsonl": json.dumps(RECORDS),
     "api.json": json.dumps({"data": RECORDS, "errors": [{}]}),
 }
 
@@ -102,6 +103,7 @@ def test_official_files_keep_every_row_and_quote(tmp_path, header):
         ("a.csv", 'testo\nuno, due\n"tre; quattro"\n', ["uno, due", "tre; quattro"]),
         ("a.csv", "id,text\r1,uno\r2,due\r", ["uno", "due"]),
         ("a.csv", "id,text\n1,uno\rdue\n", ["uno\rdue"]),
+        ("a.csv", "id,text\n1,uno\0due\n", ["uno\0due"]),
         ("a.json", '["uno", null]', ["uno", None]),
     ],
 )
@@ -164,7 +166,7 @@ def test_an_accent_far_down_a_windows_file_is_read(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "pair",
-    [("1", "0"), ("1.0", "0.0"), ("TRUE", "false"), ("Sì", "no"), ("hate", "nothate"), ("hateful", "Non-Hateful")],
+    [("1", "0"), ("1.0", "0.0"), ("１", "0E+00"), ("TRUE", "false"), ("Sì", "no"), ("hate", "nothate"), ("hateful", "Non-Hateful")],
 )
 def test_label_spellings(tmp_path, pair):
     data = read_labelled(read_table(save(tmp_path, "a.csv", f"text,Odio\na,{pair[0]}\nb,{pair[1]}\nc,{pair[1]}\n")))

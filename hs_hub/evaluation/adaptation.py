@@ -7,7 +7,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from ..errors import InputError
 from ..files.labels import Labelled
-from ..files.seen import text_hashes
+from ..files.seen import reading_hashes
 from ..training.calibration import fit_calibration, threshold_curve
 from ..vote import Calibration
 
@@ -36,10 +36,11 @@ class Goal:
 
 
 def check_sample(data: Labelled) -> None:
-    if len(data.texts) < FEWEST_TEXTS or np.bincount(data.hate, minlength=2).min() < FEWEST_OF_A_CLASS:
+    distinct = data.hate[np.unique(reading_hashes(data.texts), return_index=True)[1]]
+    if len(data.texts) < FEWEST_TEXTS or np.bincount(distinct, minlength=2).min() < FEWEST_OF_A_CLASS:
         raise InputError(
             f"{data.name} has {len(data.texts)} texts ({data.mapping}). Calibration needs at least {FEWEST_TEXTS}, "
-            f"with {FEWEST_OF_A_CLASS} of each class. Label more."
+            f"with {FEWEST_OF_A_CLASS} different ones of each class. Label more."
         )
 
 
@@ -52,7 +53,7 @@ def adapt(data: Labelled, margins: np.ndarray, goal: Goal) -> tuple[Calibration,
         )
     predicted, probabilities = np.zeros(len(margins), dtype=bool), np.zeros(len(margins))
     folds = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0)
-    for train, test in folds.split(margins, data.hate, text_hashes(data.texts)):
+    for train, test in folds.split(margins, data.hate, reading_hashes(data.texts)):
         fitted = goal.fit(margins[train], data.hate[train])
         predicted[test], probabilities[test] = margins[test] >= fitted.threshold, fitted.probability(margins[test])
     return goal.fit(margins, data.hate), predicted, probabilities

@@ -1,5 +1,6 @@
 """Labelled texts: which column holds the label, and what its values mean."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -55,9 +56,11 @@ class Labelled:
 
 def _spelling(value: Any) -> str:
     # Spreadsheets turn 1 into 1.0 or 1,00. A minus sign must survive, or -1 would pass for a label.
-    text = str(value).strip()
-    whole, _, decimals = text.replace(",", ".").partition(".")
-    return whole if whole.lstrip("-").isdigit() and not decimals.strip("0") else plain_name(text)
+    text = unicodedata.normalize("NFKC", str(value)).strip()
+    try:
+        return f"{float(text.replace(',', '.')):.15g}"
+    except ValueError:
+        return plain_name(text)
 
 
 def _label_column(table: Table, options: LabelOptions) -> str:

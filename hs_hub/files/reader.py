@@ -45,6 +45,8 @@ def _read_text(source: Source, kind: str | None, options: ReadOptions) -> Table:
         raise empty_file(source.name)
     if not options.format and kind in (None, "json") and _starts_with_json_line(source):
         kind = "jsonl"
+    elif not options.format and kind == "jsonl" and source.head.lstrip().startswith("["):
+        kind = "json"
     if kind is None:
         # Sentences have commas too, so a name-less file is a table only if its very first line is a header.
         layout = find_layout(source, options, "\t" if source.name.lower().endswith(".txt") else DELIMITERS)

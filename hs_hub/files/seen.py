@@ -8,7 +8,7 @@ import numpy as np
 from safetensors.numpy import load_file, save
 
 from ..storage import write_whole
-from ..text import LINK, MENTION
+from ..text import LINK, MENTION, prepare_text
 
 
 def text_hashes(texts: Iterable[str]) -> np.ndarray:
@@ -18,9 +18,14 @@ def text_hashes(texts: Iterable[str]) -> np.ndarray:
     return np.frombuffer(b"".join(digests), dtype="<i8")
 
 
-def save_seen(hashes: np.ndarray, path: Path) -> None:
-    write_whole(path, save({"hashes": np.unique(hashes)}))
+def reading_hashes(texts: Iterable[str]) -> np.ndarray:
+    """Also equal for texts that differ in what no member sees, such as curly quotes or decomposed accents."""
+    return text_hashes(map(prepare_text, texts))
+
+
+def save_seen(texts: Iterable[str], path: Path) -> None:
+    write_whole(path, save({"hashes": np.unique(reading_hashes(texts))}))
 
 
 def were_seen(texts: Iterable[str], path: Path) -> np.ndarray:
-    return np.isin(text_hashes(texts), load_file(path)["hashes"])
+    return np.isin(reading_hashes(texts), load_file(path)["hashes"])

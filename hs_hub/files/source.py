@@ -37,7 +37,7 @@ class Source:
         except (OSError, EOFError, zlib.error, UnicodeError, LookupError) as error:
             raise self._unreadable(error) from error
         self.is_marked_or_legacy = sample.startswith(codecs.BOM_UTF8) or not self.encoding.startswith("utf-8")
-        if "\0" in self.head[:100]:
+        if self.head[:100].count("\0") > len(self.head[:100]) // 5:
             raise InputError(f"{name} is not text as it stands. Name its --format, or its --encoding (utf-16-le?).")
         # A carriage return ends a line only in a file with no line feed; elsewhere it is part of a text.
         self.newline = "\r" if "\r" in self.head and "\n" not in self.head and path else "\n"

@@ -1,6 +1,7 @@
 """The last step of a run: calibrate on out-of-bag predictions, and write the manifest."""
 
 from dataclasses import asdict
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ def assemble(recipe: Recipe, examples: Examples, run: RunFolder, about: dict[str
             },
         },
     )
-    save_seen(examples.column("group"), run.path / SEEN)
+    save_seen(compress(examples.texts, ~examples.column("altered")), run.path / SEEN)
     copy_code(ensemble_code(), run.path)
     write_whole(run.path / CONFIG, config.manifest())
     return config

@@ -35,7 +35,7 @@ def _register() -> None:
         AutoConfig.register(model_type, member.config_class, exist_ok=True)
         AutoModelForSequenceClassification.register(member.config_class, member, exist_ok=True)
         AutoTokenizer.register(member.config_class, MemberTokenizer, exist_ok=True)
-    EnsemblePipeline.publish = _publish
+    Ensemble.publish = _publish
     PIPELINE_REGISTRY.register_pipeline(
         TASK, EnsemblePipeline, pt_model=Ensemble, default={"model": (str(BUNDLED), None)}, type="text"
     )

@@ -30,6 +30,7 @@ from .storage import (
     download,
     first_line,
     inside,
+    own_settings,
     read_json,
 )
 from .tokens import Reader, load_tokenizer
@@ -93,7 +94,8 @@ class MemberFiles:
         if self.is_ngram:
             raise HsHubError(f"Member {self.name} is an n-gram model, with no encoder. Load it through the pipeline.")
         with self.reading():
-            return MEMBER_CONFIGS[self.settings["model_type"]](**self.settings)
+            config_class = MEMBER_CONFIGS[self.settings["model_type"]]
+            return config_class(**own_settings(config_class, self.settings))
 
     @property
     def is_ngram(self) -> bool:

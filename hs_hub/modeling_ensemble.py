@@ -2,15 +2,17 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from huggingface_hub.utils.tqdm import tqdm
 from transformers import PreTrainedModel
 
 from .configuration_ensemble import TASK, EnsembleConfig
+from .errors import HsHubError
 from .member_files import MemberFiles
 from .remote_code import copy_code, ensemble_code, member_code
 from .storage import (
@@ -20,13 +22,16 @@ from .storage import (
     SEEN,
     download,
     find_folder,
+    first_line,
     hub_options,
     inside,
     new_folder,
+    own_settings,
     read_json,
 )
 
 PARALLEL_MEMBERS = 8
+COMMIT_MESSAGE = "Publish with hs_hub"
 
 
 class _Silent(tqdm):
@@ -60,7 +65,7 @@ def read_manifest(source: str, options: dict[str, Any]) -> tuple[Path, EnsembleC
     settings = read_json(inside(folder, CONFIG))
     if settings.get("model_type") != TASK:
         return folder, None
-    config = EnsembleConfig(**settings)
+    config = EnsembleConfig(**own_settings(EnsembleConfig, settings))
     config.check()
     return folder, config
 
@@ -70,6 +75,8 @@ class Ensemble(PreTrainedModel):
 
     config: EnsembleConfig
     config_class = EnsembleConfig
+    # Set by the package: a copy of this file on the Hub travels without the publishing code.
+    publish: ClassVar[Callable[..., Any] | None] = None
 
     def __init__(self, config: EnsembleConfig, members: list[MemberFiles], folder: Path | None = None) -> None:
         super().__init__(config)
@@ -82,6 +89,14 @@ class Ensemble(PreTrainedModel):
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *_: Any, **options: Any) -> Any:
         """Load an ensemble, or a single member as an ensemble of one, from a folder or the Hub."""
         source = str(pretrained_model_name_or_path)
+        try:
+            return cls._load(source, options)
+        except (OSError, RuntimeError, TypeError, ValueError) as error:
+            # On these, `pipeline()` would go on to try whatever stock class the config names.
+            raise HsHubError(f"Can't load {source} ({first_line(error)}). Check its files.") from error
+
+    @classmethod
+    def _load(cls, source: str, options: dict[str, Any]) -> "Ensemble":
         folder, config = read_manifest(source, options)
         if config is None:
             MemberFiles(source, folder).settings  # noqa: B018  # refuses another kind of model before its download
@@ -115,3 +130,19 @@ class Ensemble(PreTrainedModel):
             if self.seen_file:
                 shutil.copyfile(self.seen_file, folder / SEEN)
             (folder / CONFIG).write_bytes(self.config.manifest())
+
+    def push_to_hub(  # type: ignore[override]
+        self,
+        repo_id: str,
+        *,
+        private: bool | None = None,
+        token: str | None = None,
+        allow_training_texts: bool = False,
+        commit_message: str = COMMIT_MESSAGE,
+    ) -> Any:
+        """Publish the ensemble and its members, privately unless `private=False`."""
+        publish = type(self).publish
+        if publish is None:
+            raise HsHubError("Publishing needs the hs_hub package. Install it, import it, and load the model again.")
+        choices = {"token": token, "allow_training_texts": allow_training_texts, "message": commit_message}
+        return publish(self, repo_id, public=private is False, **choices)

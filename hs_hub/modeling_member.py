@@ -55,7 +55,7 @@ class Member(PreTrainedModel):
         self.head = self.build_head(settings["hidden_size"], outputs=1 + config.stereotype)
         self.lexicon = Lexicon(config.lexicon_size, 1 + config.stereotype) if config.lexicon_size else None
         self.files: MemberFiles | None = None
-        self.post_init()
+        self.post_init()  # small random weights for the head and for both halves of any new LoRA pair
 
     def build_head(self, width: int, outputs: int) -> nn.Module:
         raise NotImplementedError

@@ -16,7 +16,7 @@ from scipy.special import expit
 from transformers import PreTrainedConfig
 
 from .member_files import MemberFiles
-from .storage import FORMAT_VERSION, NGRAM_TYPE, WEIGHTS
+from .storage import FORMAT_VERSION, NGRAM_TYPE, WEIGHTS, own_settings
 from .text import prepare_text
 
 Arrays = dict[str, np.ndarray]
@@ -137,7 +137,7 @@ class NgramMember:
     def __init__(self, files: MemberFiles) -> None:
         self.files = files
         with files.reading():
-            self.config = NgramConfig(**files.settings)
+            self.config = NgramConfig(**own_settings(NgramConfig, files.settings))
             arrays = load_file(files.path(WEIGHTS))
             self.features = Features(self.config.features, arrays)
         self._outputs = [

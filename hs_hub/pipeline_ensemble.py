@@ -1,16 +1,16 @@
 """The `haspeede-ensemble` pipeline."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
 from transformers import Pipeline
 
 from .configuration_member import LABELS
-from .errors import HsHubError, InputError
+from .errors import InputError
 from .explanation import explain
 from .judge import BLOCK_TEXTS, Judge, Verdicts, blocks
 from .modeling_ensemble import Ensemble
@@ -56,8 +56,6 @@ class EnsemblePipeline(Pipeline):
     model: Ensemble
     _load_tokenizer = _load_processor = _load_image_processor = False  # type: ignore[assignment]
     _load_video_processor = _load_feature_extractor = False  # type: ignore[assignment]
-    # Set by the package: a copy of this file on the Hub travels without the publishing code.
-    publish: ClassVar[Callable[..., Any] | None] = None
 
     def __init__(
         self,
@@ -149,26 +147,9 @@ class EnsemblePipeline(Pipeline):
         """Write the ensemble, with the vote that this pipeline was given, into a new folder."""
         self._as_configured().save_pretrained(save_directory, **options)
 
-    def push_to_hub(
-        self,
-        repo_id: str,
-        *,
-        private: bool | None = None,
-        token: bool | str | None = None,
-        allow_training_texts: bool = False,
-        **_: Any,
-    ) -> Any:
-        """Publish the ensemble and its members, privately unless `private=False`."""
-        publish = type(self).publish
-        if publish is None:
-            raise HsHubError("Publishing needs the hs_hub package. Install it, import it, and load the model again.")
-        return publish(
-            self._as_configured(),
-            repo_id,
-            public=private is False,
-            token=token,
-            allow_training_texts=allow_training_texts,
-        )
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
+        """Publish the ensemble, with the vote that this pipeline was given; see `Ensemble.push_to_hub`."""
+        return self._as_configured().push_to_hub(repo_id, **options)
 
     def _as_configured(self) -> Ensemble:
         config = replace(self.model.config, voting=self.model.config.voting | self._forward_params)

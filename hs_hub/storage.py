@@ -7,12 +7,14 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.utils.tqdm import tqdm
+from transformers import PreTrainedConfig
 
 from .errors import HsHubError
 
@@ -41,6 +43,12 @@ def check_format(version: object) -> None:
         raise HsHubError(
             f"This model was saved in format {version}, and this hs_hub reads format {FORMAT_VERSION}. Upgrade hs_hub."
         )
+
+
+def own_settings(config_class: Any, stored: dict[str, Any]) -> dict[str, Any]:
+    """Only the fields that our config declares: those it inherits can name code for Transformers to fetch and run."""
+    own = {field.name for field in fields(config_class)} - {field.name for field in fields(PreTrainedConfig)}
+    return {key: value for key, value in stored.items() if key in own}
 
 
 def hub_options(options: dict[str, Any]) -> dict[str, Any]:

@@ -40,7 +40,13 @@ def test_calibration_error_and_standing():
 
 def test_evaluate_with_slices_a_rival_predictions_and_a_report(cli, run, hub, workshop, tmp_path):
     script = f"{HATE} <script>alert(1)</script>\todio"
-    rows = [(HATE, 1, "<b>a"), (CALM, 1, "<b>a"), (script, 0, "b"), (CALM, 0, "b"), (corpus(160)[-1]["text"].upper() + "\u200b", 0, "b")]
+    rows = [
+        (HATE, 1, "<b>a"),
+        (CALM, 1, "<b>a"),
+        (script, 0, "b"),
+        (CALM, 0, "b"),
+        (corpus(160)[-1]["text"].upper() + "\u200b", 0, "b"),
+    ]
     data = write_csv(tmp_path / "a.csv", [dict(zip(("text", "label", "group"), row, strict=True)) for row in rows])
     outputs = ["--report", tmp_path / "report.html", "--predictions", tmp_path / "run.tsv"]
     (summary,) = json.loads(

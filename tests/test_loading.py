@@ -99,7 +99,7 @@ def test_links_out_of_the_folder_are_not_followed(copy, tmp_path, name):
     assert "leads out of its folder" in refusal(copy)
 
 
-def test_no_code_in_the_folder_runs_and_no_setting_loads_any(copy):
+def test_no_code_in_the_folder_runs_and_no_setting_loads_any(copy, hub):
     for file in copy.rglob("*.py"):
         file.write_text("raise SystemExit('the code ran')")
     hostile = {
@@ -107,5 +107,9 @@ def test_no_code_in_the_folder_runs_and_no_setting_loads_any(copy):
         "transformers_weights": "../other.bin",
         "auto_map": {"AutoModel": "x.Y"},
     }
-    edit_member(copy, lambda config: config["encoder_settings"].update(hostile))
+    hostile |= {"attn_implementation": "org/kernel"}
+    edit_member(copy, lambda config: config["encoder_settings"].update(hostile) or config.update(hostile))
+    edit_json(copy / "config.json", lambda config: config.update(hostile))
+    hub.log.clear()
     assert pipeline("haspeede-ensemble", model=str(copy))(HATE)[0]["label"] == "hate"
+    assert not any("kernel" in path for _, path in hub.log)

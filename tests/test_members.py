@@ -51,6 +51,14 @@ def test_merged_adapters_equal_pefts_and_leave_the_base_alone(workshop):
     assert torch.equal(base(ids)[0], before) and not torch.allclose(before, adapted(ids)[0], atol=0.05)
 
 
+def test_building_a_member_keeps_the_pretrained_weights(workshop):
+    base = AutoModel.from_pretrained(workshop.encoders["bert"]).eval()
+    member = MlpMember(MlpMember.config_class(encoder_settings=base.config.to_dict()), adaptable(base, 1, 2)).eval()
+    kept = {name.replace(".base_layer", ""): weights for name, weights in member.encoder.named_parameters()}
+    for name, weights in AutoModel.from_pretrained(workshop.encoders["bert"]).named_parameters():
+        assert torch.equal(kept[name], weights)
+
+
 def test_rows_without_a_stereotype_label_teach_that_output_nothing():
     logits = torch.zeros(2, 2, requires_grad=True)
     masked_loss(logits, torch.tensor([[1, -1], [0, 1]])).backward()

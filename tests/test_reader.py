@@ -166,7 +166,15 @@ def test_an_accent_far_down_a_windows_file_is_read(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "pair",
-    [("1", "0"), ("1.0", "0.0"), ("１", "0E+00"), ("TRUE", "false"), ("Sì", "no"), ("hate", "nothate"), ("hateful", "Non-Hateful")],
+    [
+        ("1", "0"),
+        ("1.0", "0.0"),
+        ("１", "0E+00"),
+        ("TRUE", "false"),
+        ("Sì", "no"),
+        ("hate", "nothate"),
+        ("hateful", "Non-Hateful"),
+    ],
 )
 def test_label_spellings(tmp_path, pair):
     data = read_labelled(read_table(save(tmp_path, "a.csv", f"text,Odio\na,{pair[0]}\nb,{pair[1]}\nc,{pair[1]}\n")))

@@ -1,6 +1,7 @@
 """The `hs-hub` command. Each module declares its options at once, and imports its machinery only when run."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -26,6 +27,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a Windows pipe can't take an emoji
     try:
         options.run(options)
     except BrokenPipeError:  # the reader left, as `head` does; Python would complain again at exit

@@ -11,7 +11,7 @@ from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
 from ..errors import HsHubError, InputError
-from ..modeling_ensemble import Ensemble
+from ..modeling_ensemble import COMMIT_MESSAGE, Ensemble
 from ..remote_code import ensemble_code, member_code
 from ..storage import CONFIG, MEMBER_FILES, first_line
 from .cards import ensemble_card, member_card
@@ -68,7 +68,8 @@ def plan_push(ensemble: Ensemble, repo: str, *, allow_training_texts: bool = Fal
 
 
 class _Publisher:
-    def __init__(self, public: bool, token: str | None, wait: float) -> None:
+    def __init__(self, public: bool, token: str | None, wait: float, message: str) -> None:
+        self.message = message
         self.api = HfApi(token=token)
         self.public = public
         self.patiently = Patience(wait)
@@ -104,7 +105,7 @@ class _Publisher:
         def commit() -> str:
             additions = [CommitOperationAdd(name, content) for name, content in upload.files.items()]
             operations = [*additions, *map(CommitOperationDelete, stale)]
-            return str(self.api.create_commit(repo, operations, commit_message="Publish with hs_hub").oid)  # type: ignore[arg-type]
+            return str(self.api.create_commit(repo, operations, commit_message=self.message).oid)  # type: ignore[arg-type]
 
         revision = self.patiently(f"write to {repo}", commit)
         if info and info.private and self.public:
@@ -141,10 +142,11 @@ def push_ensemble(
     token: str | None = None,
     allow_training_texts: bool = False,
     wait: float = DEFAULT_WAIT_SECONDS,
+    message: str = COMMIT_MESSAGE,
 ) -> str:
     """Publish `ensemble` as `repo`, and return its address. After an interruption, call it again."""
     *members, _ = plan_push(ensemble, repo, allow_training_texts=allow_training_texts)
-    publisher = _Publisher(public, token, wait)
+    publisher = _Publisher(public, token, wait, message)
     publisher.patiently("sign in", publisher.api.whoami)
     existing = {name: publisher.survey(name) for name in (repo, *(upload.repo for upload in members))}
     commits = {}

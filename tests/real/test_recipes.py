@@ -74,4 +74,4 @@ def test_ngram_recipes_reach_their_published_scores(cli, data, tmp_path, recipe,
         for one in json.loads(cli("evaluate", data / "haspeede2", "--model", tmp_path, "--json"))
     ]
     assert scores[0] >= tweets - 0.015 and scores[1] >= headlines - 0.025
-    assert recipe != "majority" or scores == pytest.approx([tweets, headlines], abs=5e-5)
+    assert recipe != "majority" or scores == pytest.approx([tweets, headlines], abs=1.1e-4)  # published cut off

@@ -140,6 +140,16 @@ def test_each_process_keeps_one_gpu(monkeypatch):
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "7" and "LOCAL_RANK" not in os.environ
 
 
+def test_the_launchers_single_thread_gives_way_to_a_share_of_the_cores(monkeypatch):
+    threads = []
+    monkeypatch.setattr(torch, "set_num_threads", threads.append)
+    monkeypatch.setattr(processes.joblib, "cpu_count", lambda **_: 8)
+    for name, value in {"ACCELERATE_MIXED_PRECISION": "no", "OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}.items():
+        monkeypatch.setenv(name, value)
+    processes.Processes()
+    assert threads == [4]
+
+
 def test_a_killed_run_keeps_its_members_and_ends_the_same(workshop, run, tmp_path, cli):
     arguments, first = workshop.arguments(tmp_path / "run"), tmp_path / "run" / "training" / "tiny-first-00.json"
     with subprocess.Popen([sys.executable, "-m", "hs_hub", *arguments]) as process:

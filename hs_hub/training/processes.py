@@ -5,6 +5,7 @@ import os
 from datetime import timedelta
 from typing import Any
 
+import joblib
 import torch
 import torch.distributed
 
@@ -23,6 +24,7 @@ class Processes:
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
             self._store, self.rank, self.count = next(torch.distributed.rendezvous("env://", timeout=PATIENCE))
         _keep_one_gpu(int(os.environ.get("LOCAL_RANK", 0)))
+        _use_own_cores(int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
         for name in LAUNCH_VARIABLES:
             os.environ.pop(name, None)
 
@@ -45,6 +47,12 @@ class Processes:
             if self.leads:
                 self._store.wait([f"hs-hub/{self._runs_finished}/done/{rank}" for rank in range(self.count)])
         self._runs_finished += 1
+
+
+def _use_own_cores(local_processes: int) -> None:
+    """Unless told a number, `accelerate launch` gives each process one thread, however many cores lie idle."""
+    if "ACCELERATE_MIXED_PRECISION" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1":
+        torch.set_num_threads(max(1, joblib.cpu_count(only_physical_cores=True) // local_processes))
 
 
 def _keep_one_gpu(local_rank: int) -> None:

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from hs_hub import prepare_text
+from hs_hub.evaluation.metrics import macro_f1
 from hs_hub.training.examples import derive_seed, read_corpora
 from hs_hub.training.ngram_fit import SVM_C, estimator
 from hs_hub.training.recipe import load_recipe
@@ -24,7 +25,8 @@ from .common import detector, header, official, row
 
 def run(data: str) -> None:
     recipe, (corpus,) = load_recipe("stack"), official(data, "train")
-    texts = [text for table in official(data, "test") for text in table.texts]
+    tests = official(data, "test")
+    texts = [text for table in tests for text in table.texts]
     seed = derive_seed(recipe.seed, "stack-00")
     parts = [("svm", SVC(C=SVM_C)), *((name, estimator(name, seed)) for name in ("bayes", "forest"))]
     plain = make_pipeline(
@@ -44,3 +46,5 @@ def run(data: str) -> None:
     row(f"training on {len(corpus.texts):,} tweets", our_fit, plain_fit, plain_fit / our_fit)
     row(f"loading and answering {len(texts):,} texts", our_answers, plain_answers, plain_answers / our_answers)
     print(f"The same label on {np.mean(ours == theirs):.2%} of the texts.")
+    for table, answers in zip(tests, np.split(np.array(ours), [len(tests[0].texts)]), strict=True):
+        print(f"Macro-F1 on {Path(table.name).name}: {macro_f1(table.hate, answers):.4f}")

@@ -8,6 +8,7 @@ import numpy as np
 import regex
 
 from .judge import Judge
+from .splitting import overlapping
 from .text import LINK, MENTION, PLACEHOLDER
 from .vote import Vote
 
@@ -37,8 +38,7 @@ def _passage(judge: Judge, text: str, vote: Vote) -> Span:
     words = [match.span() for match in re.finditer(rf"\S{{1,{PASSAGE_CHARACTERS}}}", text)]
     while len(words) > PASSAGE_WORDS:
         width = max(PASSAGE_WORDS * 2 // 3, 2 * len(words) // MAX_PASSAGES)
-        starts = [*range(0, len(words) - width, width * 3 // 4), len(words) - width]
-        passages = [words[start : start + width] for start in starts]
+        passages = overlapping(words, width, width * 3 // 4)
         words = passages[judge([text[passage[0][0] : passage[-1][1]] for passage in passages], vote).margins.argmax()]
     return (words[0][0], min(words[-1][1], words[0][0] + PASSAGE_CHARACTERS)) if words else (0, 0)
 

@@ -16,6 +16,7 @@ from scipy.special import expit
 from transformers import PreTrainedConfig
 
 from .member_files import MemberFiles
+from .splitting import overlapping
 from .storage import FORMAT_VERSION, NGRAM_TYPE, WEIGHTS, own_settings
 from .text import prepare_text
 
@@ -129,8 +130,7 @@ def split_windows(text: str) -> list[str]:
     """A prepared text as one window, as overlapping ones if it is long, or as none if it is blank."""
     if len(text) <= LONGEST_WHOLE_TEXT:
         return [text] if text else []
-    starts = [*range(0, len(text) - WINDOW_CHARACTERS, WINDOW_CHARACTERS // 2), len(text) - WINDOW_CHARACTERS]
-    return [text[start : start + WINDOW_CHARACTERS] for start in starts]
+    return overlapping(text, WINDOW_CHARACTERS, WINDOW_CHARACTERS // 2)
 
 
 class NgramMember:

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 from tokenizers.pre_tokenizers import WhitespaceSplit
 
 from .errors import HsHubError
+from .splitting import overlapping
 from .text import prepare_text
 
 PROBE_TEXTS = ("Però è già lì, @anna! 🍕 #buonanotte", "L'ITALIA nel 2020: https://example.org/a &amp; poi?")
@@ -82,8 +83,7 @@ class Reader:
             if truncate or 0 < len(ids) <= room:
                 stretches = [ids[:room]]
             else:
-                starts = [*range(0, len(ids) - width, max(1, width // 2)), len(ids) - width] if ids else []
-                stretches = [ids[start : start + width] for start in starts]
+                stretches = overlapping(ids, width, max(1, width // 2)) if ids else []
             windows = [(self._opening, *stretch, self._closing) for stretch in stretches]
             of_text.append([positions.setdefault(window, len(positions)) for window in windows])
         return Windows(list(positions), of_text)

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from ..errors import HsHubError
+from ..files.locks import take_lock
 from ..storage import CONFIG, FORMAT_VERSION, MEMBERS, check_format, checksums, json_bytes, read_json, write_whole
 from .examples import Examples
 
@@ -34,12 +35,8 @@ class RunFolder:
         self.scratch = self.training / "scratch"
 
     def _lock(self, name: str) -> FileLock:
-        lock = FileLock(self.training / name)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout as error:
-            raise HsHubError(f"Another run is using {self.path}. Wait for it, or choose another --output.") from error
-        return lock
+        refusal = f"Another run is using {self.path}. Wait for it, or choose another --output."
+        return take_lock(self.training / name, refusal)
 
     @contextmanager
     def held(self, rank: int) -> Iterator[None]:

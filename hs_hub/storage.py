@@ -30,6 +30,7 @@ TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 MEMBER_FILES = (CONFIG, WEIGHTS, ADAPTERS, SHARED, BASE, TOKENIZER, TOKENIZER_CONFIG)
 MEMBERS = "members"
+STUDENT = "student.safetensors"
 SEEN = "seen.safetensors"
 
 NAME = re.compile(r"[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*")
@@ -120,6 +121,13 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(path: Path) -> None:
+    """Tidy up after a `whole_file` that was killed. Only for a caller that holds a lock on `path`."""
+    for file in path.parent.iterdir():
+        if re.fullmatch(rf"\.{re.escape(path.name)}\.\d+\.partial", file.name):
+            file.unlink()
 
 
 def write_whole(path: Path, content: bytes) -> None:

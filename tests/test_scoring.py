@@ -126,7 +126,9 @@ def test_an_interrupted_job_goes_on_and_mixes_nothing(score, cli, tmp_path, monk
     posts.write_bytes(content.replace(b"sole", b"mare"))
     assert "The input has changed" in score(posts, "-o", out, fails=True)
     posts.write_bytes(content)
+    (tmp_path / ".out.csv.4242.partial").write_text("left by a kill during the last write")
     score(posts, "-o", out)
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["out.csv", "posts.csv", "unbroken.csv"]
     assert "after row 20 of 50" in cli.err and "Rows: 50." in cli.err
     assert out.read_bytes() == (tmp_path / "unbroken.csv").read_bytes()
 

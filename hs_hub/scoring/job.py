@@ -13,6 +13,7 @@ from ..errors import HsHubError
 from ..files.reader import text_of
 from ..files.table import Row, Table
 from ..files.writers import WRITERS, Output
+from ..splitting import groups
 from ..storage import whole_file
 from ..text import MAX_CHARACTERS
 from .columns import UNSCORED, Results, Scorer
@@ -30,18 +31,12 @@ def _scorable(table: Table, row: Row) -> str | None:
     return None if missing or len(text) > MAX_CHARACTERS else text
 
 
+def _characters(row: Row) -> int:
+    return len(row.raw) if row.raw else sum(len(cell) for cell in row.record.values() if isinstance(cell, str))
+
+
 def _file_blocks(table: Table, size: int, skip: int) -> Iterator[list[Row]]:
-    block, characters = [], 0
-    for row in islice(table.rows(), skip, None):
-        block.append(row)
-        characters += (
-            len(row.raw) if row.raw else sum(len(cell) for cell in row.record.values() if isinstance(cell, str))
-        )
-        if len(block) >= size or characters >= size * BLOCK_CHARACTERS_A_ROW:
-            yield block
-            block, characters = [], 0
-    if block:
-        yield block
+    return groups(islice(table.rows(), skip, None), size, _characters, size * BLOCK_CHARACTERS_A_ROW)
 
 
 def _pipe_blocks(table: Table, size: int) -> Iterator[list[Row]]:

@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ..errors import HsHubError
-from ..storage import write_whole
+from ..files.locks import take_lock
+from ..storage import remove_partial_files, write_whole
 from .columns import Results
 
 
@@ -23,12 +22,11 @@ class Journal:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        lock = FileLock(f"{self.path}.lock")
+        refusal = f"Another job is writing {self.output}. Wait for it, or choose another name."
+        lock = take_lock(Path(f"{self.path}.lock"), refusal)
         try:
-            lock.acquire(blocking=False)
-        except Timeout as error:
-            raise HsHubError(f"Another job is writing {self.output}. Wait for it, or choose another name.") from error
-        try:
+            remove_partial_files(self.output)
+            remove_partial_files(self.path)
             yield
         finally:
             lock.release()

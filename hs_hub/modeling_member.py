@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import HfApi
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.utils import ModelOutput
@@ -113,12 +114,22 @@ class Member(PreTrainedModel):
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **options: Any) -> None:
         """Save all weights and the tokenizer, as a fully fine-tuned member."""
+        if options.get("push_to_hub"):  # the stock one would publish for all to see, and without the tokenizer
+            raise HsHubError("A member is not pushed while it is saved. Call its push_to_hub.")
         super().save_pretrained(save_directory, *args, **options)
         folder = Path(save_directory)
         copy_code(member_code(), folder)
         if self.files and not folder.samefile(self.files.folder):
             shutil.copyfile(self.files.tokenizer_path, folder / TOKENIZER)
             write_tokenizer_config(special_tokens(self.files), folder)
+
+    def push_to_hub(self, repo_id: str, *, private: bool | None = None, **options: Any) -> Any:
+        """Publish what `save_pretrained` writes, privately unless `private=False`."""
+        api, private = HfApi(token=options.get("token")), private is not False
+        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        if private and not api.model_info(repo_id).private:
+            raise HsHubError(f"{repo_id} is public, so this push would be too. Pass private=False, or another name.")
+        return super().push_to_hub(repo_id, private=private, **options)
 
 
 class SingleMember(Member):

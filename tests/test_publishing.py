@@ -76,6 +76,18 @@ def test_private_work_never_enters_a_public_repository(cli, hub, run, name):
     assert writes(hub) == []
 
 
+def test_a_single_member_is_pushed_privately_too(hub, run, name, tmp_path):
+    member = AutoModelForSequenceClassification.from_pretrained(run / "members" / "tiny-first-00")
+    member.push_to_hub(name)
+    assert hub.repos[name].private and load(name, tmp_path)(HATE)[0]["label"] == "hate"
+    hub.add(f"{name}-open", {})
+    with pytest.raises(HsHubError, match="open is public"):
+        member.push_to_hub(f"{name}-open")
+    with pytest.raises(HsHubError, match="Call its push_to_hub"):
+        member.save_pretrained(tmp_path / "saved", push_to_hub=True)
+    assert not hub.repos[f"{name}-open"].files
+
+
 @pytest.mark.parametrize(
     ("token", "message"), [("", "hf auth login"), ("hf_wrong", "hf auth login"), (READ_TOKEN, "write access")]
 )

@@ -1,6 +1,8 @@
 """The manifest of an ensemble: its members with their checksums, the vote and the calibration."""
 
-from dataclasses import field
+import hashlib
+import json
+from dataclasses import asdict, field
 from typing import Any
 
 from transformers import PreTrainedConfig
@@ -10,7 +12,7 @@ from .storage import COMMIT, CONFIG, FORMAT_VERSION, MEMBER_FILES, NAME, check_f
 from .vote import Calibration, Vote
 
 TASK = "haspeede-ensemble"
-STORED = ("model_type", "format_version", "families", "voting", "hate", "stereotype", "about")
+STORED = ("model_type", "format_version", "families", "voting", "hate", "stereotype", "student", "about")
 REMOTE_CODE = {
     "auto_map": {"AutoConfig": "configuration_ensemble.EnsembleConfig", "AutoModel": "modeling_ensemble.Ensemble"},
     "custom_pipelines": {TASK: {"impl": "pipeline_ensemble.EnsemblePipeline", "pt": ["AutoModel"]}},
@@ -42,6 +44,8 @@ class EnsembleConfig(PreTrainedConfig):
         voting: The fields of a `Vote`.
         hate: The fields of Task A's `Calibration`.
         stereotype: The same for Task B, or `None` without that output.
+        student: For `fast`, or `None`: its file's `checksum`, the `fingerprint` of its `teacher`, the `host` member
+            whose layers it reads, and whether the ensemble `bears_int8`.
         about: The recipe's name, the licence, the data's credits and the measured results.
     """
 
@@ -52,6 +56,7 @@ class EnsembleConfig(PreTrainedConfig):
     voting: dict[str, Any] = field(default_factory=dict)
     hate: dict[str, float] = field(default_factory=dict)
     stereotype: dict[str, float] | None = None
+    student: dict[str, Any] | None = None
     about: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -70,6 +75,10 @@ class EnsembleConfig(PreTrainedConfig):
             self.vote.check(self.sizes)
             for calibration in (self.hate, self.stereotype or {}):
                 Calibration(**{key: float(value) for key, value in calibration.items()})
+            if self.student and not {"checksum", "teacher", "host"} <= self.student.keys():
+                raise ValueError("the student lacks its checksum, teacher or host")
+            if self.taught_student and self.taught_student["host"] not in [entry["name"] for entry in self.entries]:
+                raise ValueError("the student's host is no member")
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise HsHubError(
                 f"The ensemble's {CONFIG} is not valid ({first_line(error)}). Restore it from a copy."
@@ -87,6 +96,16 @@ class EnsembleConfig(PreTrainedConfig):
     @property
     def vote(self) -> Vote:
         return Vote(**self.voting)
+
+    def fingerprint(self) -> str:
+        """Changes with the members and the vote, which decide the margins."""
+        members = [(entry["name"], entry["files"]) for entry in self.entries]
+        return hashlib.sha256(json.dumps([members, self.sizes, asdict(self.vote)], sort_keys=True).encode()).hexdigest()
+
+    @property
+    def taught_student(self) -> dict[str, Any] | None:
+        """The student's entry, unless other members or another vote taught it."""
+        return self.student if self.student and self.student["teacher"] == self.fingerprint() else None
 
     def manifest(self, places: dict[str, dict[str, str]] | None = None) -> bytes:
         """The config as stored: with members in its own folder, or in the repositories that `places` gives."""

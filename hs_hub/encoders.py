@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from transformers.utils import logging
 
 from .errors import HsHubError
+from .quantisation import Int8Linear
 
 ENCODER_CLASSES = {"bert": "BertModel", "xlm-roberta": "XLMRobertaModel", "camembert": "CamembertModel"}
 # The only settings taken from a stored config: others can name code to run or files to open.
@@ -99,9 +100,9 @@ def with_adapters(encoder: Any, adapters: dict[str, Tensor]) -> Any:
 
 def place(module: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
     """Move `module` to `device`, with its matrix products in `dtype`."""
-    for part in module.modules():
+    for name, part in list(module.named_modules()):
         if isinstance(part, nn.Linear):
-            part.to(dtype)
+            module.set_submodule(name, Int8Linear(part) if dtype == torch.int8 else part.to(dtype))
     module.to(device)
 
 

@@ -7,6 +7,7 @@ and can start and stop at any layer, which lets members share the layers below t
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -49,30 +50,50 @@ def embed(encoder: Any, input_ids: Tensor, mask: Tensor, token_type_ids: Tensor 
     )
 
 
-def _run_layer(layer: Any, batch: Packed, first_only: bool) -> Tensor:
-    attention = layer.attention.self
-    # Matrix products run in their weights' precision; sums and norms stay in float32.
-    precision = attention.query.weight.dtype
-    hidden = batch.first() if first_only else batch.hidden
-    narrow = batch.hidden.to(precision)
+def _attend(attention: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
+    """From three times texts × tokens × width to one row for each query."""
 
     def heads(tokens: Tensor) -> Tensor:
         return tokens.unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2)
 
+    context = functional.scaled_dot_product_attention(
+        heads(query), heads(key), heads(value), mask, dropout_p=attention.dropout.p if attention.training else 0.0
+    )
+    return context.transpose(1, 2).reshape(-1, query.shape[-1])
+
+
+def _attend_padded(attention: Any, batch: Packed, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """One call for the whole batch, which suits accelerators and gradients."""
+    queries = query[:, None] if len(query) < len(key) else batch.pad(query)
+    context = _attend(attention, queries, batch.pad(key), batch.pad(value), batch.mask[:, None, None, :])
+    return context.index_select(0, batch.rows) if len(context) > len(query) else context
+
+
+def _attend_by_length(attention: Any, batch: Packed, *parts: Tensor) -> Tensor:
+    """One call for each run of equally long texts. Padding would move the last bit, and int8's rounding with it."""
+    lengths, texts = batch.mask.sum(1).unique_consecutive(return_counts=True)
+    runs = (part.split((texts * lengths if len(part) == len(batch.ids) else texts).tolist()) for part in parts)
+    return torch.cat(
+        [
+            _attend(attention, *(part.unflatten(0, (count, -1)) for part in run))
+            for count, *run in zip(texts.tolist(), *runs, strict=True)
+        ]
+    )
+
+
+def _run_layer(layer: Any, batch: Packed, first_only: bool) -> Tensor:
+    attention = layer.attention.self
+    # Matrix products run in their weights' precision; sums and norms stay in float32.
+    precision = attention.query.bias.dtype
+    hidden = batch.first() if first_only else batch.hidden
+    narrow = batch.hidden.to(precision)
+
     def add_and_norm(block: Any, update: Tensor, residual: Tensor) -> Tensor:
         return block.LayerNorm(residual + block.dropout(block.dense(update)))
 
-    query = attention.query(hidden.to(precision))[:, None] if first_only else batch.pad(attention.query(narrow))
-    context = functional.scaled_dot_product_attention(
-        heads(query),
-        heads(batch.pad(attention.key(narrow))),
-        heads(batch.pad(attention.value(narrow))),
-        attn_mask=batch.mask[:, None, None, :],
-        dropout_p=attention.dropout.p if layer.training else 0.0,
-    )
-    context = context.transpose(1, 2).reshape(-1, hidden.shape[-1])
-    if len(context) > len(hidden):
-        context = context.index_select(0, batch.rows)
+    attend = _attend_by_length if hidden.is_cpu and not torch.is_grad_enabled() else _attend_padded
+    query = attention.query(hidden.to(precision) if first_only else narrow)
+    context = attend(attention, batch, query, attention.key(narrow), attention.value(narrow))
     hidden = add_and_norm(layer.attention.output, context, hidden)
     return add_and_norm(layer.output, layer.intermediate(hidden.to(precision)), hidden)
 

@@ -13,13 +13,15 @@ from transformers import PreTrainedModel
 
 from .configuration_ensemble import TASK, EnsembleConfig
 from .errors import HsHubError
-from .member_files import MemberFiles
+from .member_files import REMEDY, MemberFiles
 from .remote_code import copy_code, ensemble_code, member_code
 from .storage import (
     CONFIG,
     MEMBER_FILES,
     MEMBERS,
     SEEN,
+    STUDENT,
+    checksum,
     download,
     find_folder,
     first_line,
@@ -41,6 +43,20 @@ class _Silent(tqdm):
         super().__init__(*args, **options | {"disable": True})
 
 
+def _fetch(what: str, files: list[str], source: str, folder: Path, options: dict[str, Any]) -> None:
+    """Add files to the folder of an ensemble that lies on the Hub."""
+    if not Path(source).is_dir():
+        # The snapshot's folder is named for its commit, so a push in the meantime changes nothing.
+        find_folder(what, source, files, options | {"revision": folder.parts[folder.parts.index("snapshots") + 1]})
+
+
+def _find_student(entry: dict[str, Any], source: str, folder: Path, options: dict[str, Any]) -> None:
+    _fetch("the student from", [STUDENT], source, folder, options)
+    file = inside(folder, STUDENT)
+    if not file.is_file() or checksum(file) != entry["checksum"]:
+        raise HsHubError(f"The student {file} is missing or fails its checksum. {REMEDY}")
+
+
 def find_member(entry: dict[str, Any], source: str, folder: Path, options: dict[str, Any]) -> MemberFiles:
     """Fetch one member of the ensemble in `folder`, and check it against the manifest."""
     name, hub = entry["name"], hub_options(options)
@@ -49,10 +65,7 @@ def find_member(entry: dict[str, Any], source: str, folder: Path, options: dict[
             f"member {name} from", entry["repo"], entry["revision"], entry["files"], tqdm_class=_Silent, **hub
         )
     else:
-        if not Path(source).is_dir():
-            # The snapshot's folder is named for its commit, so a push in the meantime changes nothing.
-            pinned = options | {"revision": folder.parts[folder.parts.index("snapshots") + 1]}
-            find_folder(f"member {name} from", source, [f"{MEMBERS}/{name}/{file}" for file in entry["files"]], pinned)
+        _fetch(f"member {name} from", [f"{MEMBERS}/{name}/{file}" for file in entry["files"]], source, folder, options)
         place = inside(folder, f"{MEMBERS}/{name}")
     member = MemberFiles(name, place, entry["files"], **hub)
     member.verify()
@@ -113,12 +126,18 @@ class Ensemble(PreTrainedModel):
         with ThreadPoolExecutor(PARALLEL_MEMBERS) as threads:
             found = threads.map(lambda entry: find_member(entry, source, folder, options), config.entries)
             members = list(tqdm(found, desc="Members", total=len(config.entries), delay=1, leave=False))
+        if config.student:
+            _find_student(config.student, source, folder, options)
         return cls(config, members, folder)
 
     @property
     def seen_file(self) -> Path | None:
         """The hashes of the training texts, where they came with the ensemble."""
         return inside(self.folder, SEEN) if self.folder and (self.folder / SEEN).is_file() else None
+
+    @property
+    def student_file(self) -> Path | None:
+        return inside(self.folder, STUDENT) if self.folder and self.config.student else None
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *_: Any, code: bool = True, **__: Any) -> None:
         """Write the ensemble and its members into a new or empty folder, with `code` for users without the package."""
@@ -127,8 +146,8 @@ class Ensemble(PreTrainedModel):
                 member.copy_to(folder / MEMBERS / member.name)
                 copy_code(member_code() if code and not member.is_ngram else [], folder / MEMBERS / member.name)
             copy_code(ensemble_code() if code else [], folder)
-            if self.seen_file:
-                shutil.copyfile(self.seen_file, folder / SEEN)
+            for file in filter(None, (self.seen_file, self.student_file)):
+                shutil.copyfile(file, folder / file.name)
             (folder / CONFIG).write_bytes(self.config.manifest())
 
     def push_to_hub(  # type: ignore[override]

@@ -12,10 +12,11 @@ from transformers import Pipeline
 from .configuration_member import LABELS
 from .errors import InputError
 from .explanation import explain
-from .judge import BLOCK_TEXTS, Judge, Verdicts, blocks
+from .judge import BLOCK_TEXTS, Judge, blocks
 from .modeling_ensemble import Ensemble
 from .storage import HUB_OPTIONS, first_line
 from .text import check_text
+from .verdicts import Verdicts
 
 VOTE_OPTIONS = {"vote": "method", "sample": "sample", "runs": "runs", "seed": "seed"}
 RESULT_OPTIONS = ("top_k", "details", "explain")
@@ -42,7 +43,7 @@ class EnsemblePipeline(Pipeline):
 
     Args:
         mode: `full` runs every drawn member at the fastest safe precision, `reference` does so in float32, and
-            `fast` may skip members.
+            `fast` asks a small student first, and members only where it is unsure.
         device: `cpu`, `cuda`, `mps` or a GPU's number; by default the best at hand.
         dtype: The precision of matrix products, in place of the mode's choice.
         memory_limit: The bytes that members may keep in memory; by default half of what is free.

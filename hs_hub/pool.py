@@ -66,6 +66,7 @@ class Pool:
                 break
             room -= size
             self.resident[files.name] = member
+        self.holds_all = len(self.resident) == len(members)
 
     def _load(self, files: MemberFiles) -> tuple[Member, int]:
         member = Member.from_files(files, self.trunks[files.trunk_key] if files.has_adapters else None)
@@ -73,28 +74,55 @@ class Pool:
         own: nn.Module = encoder.encoder.layer[files.config.first_adapted_layer :] if files.has_adapters else encoder
         place(own, self.device, self.dtype)
         member.own_parts().to(self.device)
-        return member, sum(weights.nbytes for weights in own.parameters())
+        return member, sum(weights.nbytes for weights in (*own.parameters(), *own.buffers()))
 
     def member(self, files: MemberFiles) -> Member:
         return self.resident[files.name] if files.name in self.resident else self._load(files)[0]
 
 
+def _extend(chain: dict[int, States], layer: int, encoder: Any = None) -> None:
+    if layer not in chain:
+        chain[layer] = Frozen(chain[max(chain)], layer, encoder=encoder)
+
+
 class Block:
     """Some texts on their way through a pool, with the tokens and hidden states that members have in common."""
 
-    def __init__(self, pool: Pool, texts: Sequence[str], members: Sequence[MemberFiles]) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        texts: Sequence[str],
+        members: Sequence[MemberFiles],
+        host: MemberFiles | None = None,
+        stops: Sequence[int] = (),
+    ) -> None:
+        """`stops` are layers of the member `host` whose input is wanted too."""
         self.pool = pool
         self.texts = texts
         keys = {files.reader_key for files in members if not files.is_ngram}
         self.windows: dict[object, Windows] = {key: pool.readers[key].read(texts) for key in keys}
-        self.states: dict[str, States] = {}
-        highest: dict[object, States] = {}
-        adapted = [files for files in members if files.has_adapters]
-        for files in sorted(adapted, key=lambda files: files.config.first_adapted_layer or 0):
-            key, layer = (files.reader_key, files.trunk_key), files.config.first_adapted_layer or 0
-            trunk = pool.placed_trunks[files.trunk_key]
-            below = highest.get(key) or Embedded(trunk, self.windows[files.reader_key], pool.device)
-            self.states[files.name] = highest[key] = below if below.layer == layer else Frozen(below, layer)
+        self._shared: dict[object, dict[int, States]] = {}
+        wanted = [(files, files.config.first_adapted_layer or 0) for files in members if files.has_adapters]
+        if host and host.has_adapters:
+            wanted += [(host, layer) for layer in stops if layer < (host.config.first_adapted_layer or 0)]
+        for files, layer in sorted(wanted, key=lambda pair: pair[1]):
+            bottom = Embedded(pool.placed_trunks[files.trunk_key], self.windows[files.reader_key], pool.device)
+            _extend(self._shared.setdefault((files.reader_key, files.trunk_key), {0: bottom}), layer)
+        self.stops = self._along(host, stops) if host else {}
+
+    def _start(self, files: MemberFiles, member: Member) -> States:
+        """The input of a member's lowest own layer."""
+        if files.has_adapters:
+            return self._shared[files.reader_key, files.trunk_key][files.config.first_adapted_layer or 0]
+        return Embedded(member.encoder, self.windows[files.reader_key], self.pool.device)
+
+    def _along(self, files: MemberFiles, layers: Sequence[int]) -> dict[int, States]:
+        member = self.pool.member(files)
+        start, shared = self._start(files, member), self._shared.get((files.reader_key, files.trunk_key), {})
+        chain = {layer: states for layer, states in shared.items() if layer < start.layer} | {start.layer: start}
+        for layer in layers:
+            _extend(chain, layer, member.encoder)
+        return {layer: chain[layer] for layer in layers}
 
     def _window_logits(self, files: MemberFiles, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if files.is_ngram:
@@ -102,10 +130,8 @@ class Block:
         windows = self.windows[files.reader_key]
         wanted = np.array([window for row in rows for window in windows.of_text[row]], dtype=np.int64)
         member = self.pool.member(files)
-        states = self.states.get(files.name) or Embedded(member.encoder, windows, self.pool.device)
-        return window_logits(member, states, np.unique(wanted))[wanted], np.array(
-            [len(windows.of_text[row]) for row in rows]
-        )
+        logits = window_logits(member, self._start(files, member), np.unique(wanted))
+        return logits[wanted], np.array([len(windows.of_text[row]) for row in rows])
 
     def ask(self, files: MemberFiles, rows: np.ndarray) -> np.ndarray:
         """One member's (hate, stereotype) logits for the texts in `rows`: for a long text, its highest window's."""

@@ -15,7 +15,7 @@ Chosen = Sequence[int] | np.ndarray
 
 def batch_tokens(device: torch.device) -> int:
     """Small batches stay in a CPU's cache; an accelerator needs large ones."""
-    return 1024 if device.type == "cpu" else 32_768
+    return 2048 if device.type == "cpu" else 32_768
 
 
 class Embedded:
@@ -40,10 +40,12 @@ class Frozen:
         below: "Embedded | Frozen",
         layer: int,
         allocate: Callable[[int, int], Tensor] | None = None,
+        encoder: Any = None,
     ) -> None:
+        """The layers between are those of `encoder`, or else of the one that `below` comes from."""
         self.below = below
         self.layer = layer
-        self.encoder: Any = below.encoder
+        self.encoder: Any = below.encoder if encoder is None else encoder
         self.windows: Windows = below.windows
         self.device: torch.device = below.device
         self._lengths = np.array([len(ids) for ids in self.windows.ids], dtype=np.int64)

@@ -75,13 +75,6 @@ def test_a_result_does_not_depend_on_its_neighbours(run, clf, options, tolerance
     assert labels(other(TEXTS)) == labels(clf(TEXTS))
 
 
-def test_only_fast_skips_members(run, clf):
-    def asked(classifier):
-        return sum(votes["asked"] for votes in classifier(HATE, details=True)[0]["votes"].values())
-
-    assert asked(load(run, mode="fast")) < asked(clf) == 6
-
-
 @pytest.mark.parametrize("text", ["", "   ", "https://example.org/odio", "@odio"])
 def test_a_text_without_words_is_not_hate(clf, text):
     assert labels(clf(text)) == ["not_hate"]

@@ -42,7 +42,5 @@ def run(options: Namespace) -> None:
         "Words: "
         + (", ".join(f"{printable(word['word'])} ({word['weight']:.1f})" for word in result["explanation"]) or "none")
     )
-    print(
-        "Votes for hate: "
-        + ", ".join(f"{name} {votes['hate']}/{votes['asked']}" for name, votes in result["votes"].items())
-    )
+    votes = [f"{name} {count['hate']}/{count['asked']}" for name, count in result["votes"].items() if count["asked"]]
+    print(f"Votes for hate: {', '.join(votes)}" if votes else "No member voted: the student was sure.")

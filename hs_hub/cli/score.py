@@ -101,10 +101,12 @@ def _job(options: Namespace, file: str, target: Path | None) -> Job:
 def _identity(options: Namespace, job: Job, ensemble: Ensemble) -> dict[str, Any]:
     config = ensemble.config
     deciding = [[entry["files"] for entry in config.entries], config.voting, config.hate, config.stereotype]
+    if options.mode == "fast" and config.student:
+        deciding.append(config.student)
     return {
         "input": job.source and checksum(job.source),
-        "model": hashlib.sha256(json.dumps(deciding).encode()).hexdigest(),
         "mode": options.mode,
+        "model": hashlib.sha256(json.dumps(deciding).encode()).hexdigest(),
         "way of reading the input": asdict(read_options(options)),
         "list of added columns": options.add,
     }

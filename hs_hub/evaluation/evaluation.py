@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..files.labels import NO_LABEL, Labelled
 from ..files.table import find_column, is_blank, listing, lookup
-from ..judge import Verdicts
+from ..verdicts import Verdicts
 from .class_scores import ClassScores
 from .metrics import calibration_error, error_rates, macro_f1_interval, paired_test
 from .published import official_set, standing

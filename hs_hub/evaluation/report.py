@@ -44,7 +44,9 @@ def _section(evaluation: Evaluation) -> dict[str, Any]:
         "confusion": confusion(labels, verdicts.is_hate).reshape(2, 2).tolist(),
         "precision_recall": _precision_recall(evaluation),
         "reliability": [(said, seen) for said, seen, _ in reliability(labels, verdicts.hate_probability)],
-        "sizes": f1_by_size(everyone_asked, labels, verdicts.vote.method, verdicts.calibration.threshold),
+        "sizes": f1_by_size(everyone_asked, labels, verdicts.vote.method, verdicts.calibration.threshold)
+        if everyone_asked.size
+        else [],
         "false_alarms": _worst_errors(evaluation, 0),
         "misses": _worst_errors(evaluation, 1),
     }

@@ -16,7 +16,7 @@ from ..modeling_ensemble import Ensemble, read_manifest
 from ..storage import write_whole
 from ..training.examples import Corpora
 from ..training.processes import Processes, training_device
-from ..training.recipe import MAIN, Recipe
+from ..training.recipe import MAIN, Distilling, Recipe
 from ..training.run import train
 
 HELD_OUT = "held-out.safetensors"
@@ -85,6 +85,7 @@ def run_folds(
 ) -> None:
     """Train the recipe once for each fold, as an ordinary resumable run, and save its held-out logits."""
     data = main_corpus(corpora)
+    recipe = recipe.model_copy(update={"student": Distilling(texts=0)})  # no experiment asks one
     for name, (kept, held_out) in partitions(data, 0.2, folds, recipe.seed).items():
         if name == SPLIT and not with_split:
             continue

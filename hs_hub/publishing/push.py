@@ -13,7 +13,7 @@ from huggingface_hub.utils import validate_repo_id
 from ..errors import HsHubError, InputError
 from ..modeling_ensemble import COMMIT_MESSAGE, Ensemble
 from ..remote_code import ensemble_code, member_code
-from ..storage import CONFIG, MEMBER_FILES, first_line
+from ..storage import CONFIG, MEMBER_FILES, STUDENT, first_line
 from .cards import ensemble_card, member_card
 from .patience import Patience
 
@@ -41,7 +41,8 @@ def _ensemble_upload(ensemble: Ensemble, repo: str, commits: dict[str, str]) -> 
     repos = _member_repos(ensemble, repo)
     places = {name: {"repo": member_repo, "revision": commits[member_repo]} for name, member_repo in repos.items()}
     written = {CONFIG: ensemble.config.manifest(places), "README.md": ensemble_card(ensemble, repo, repos)}
-    return Upload(repo, {**{file.name: file for file in ensemble_code()}, **written})
+    copied = filter(None, (*ensemble_code(), ensemble.student_file))
+    return Upload(repo, {**{file.name: file for file in copied}, **written})
 
 
 def plan_push(ensemble: Ensemble, repo: str, *, allow_training_texts: bool = False) -> list[Upload]:
@@ -100,7 +101,7 @@ class _Publisher:
                 f"create {repo}", partial(self.api.create_repo, repo, private=not self.public, exist_ok=True)
             )
         present = {sibling.rfilename for sibling in (info and info.siblings) or []}
-        stale = sorted(present.intersection(MEMBER_FILES) - upload.files.keys())
+        stale = sorted(present.intersection((*MEMBER_FILES, STUDENT)) - upload.files.keys())
 
         def commit() -> str:
             additions = [CommitOperationAdd(name, content) for name, content in upload.files.items()]

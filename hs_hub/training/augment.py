@@ -1,10 +1,14 @@
-"""Altered copies of training texts, with the same label."""
+"""Altered copies of training texts."""
 
 import random
 
+from wordfreq import top_n_list
+
+ITALIAN_WORDS = 50_000
+
 
 def with_typo(text: str, chance: random.Random) -> str:
-    """Swap, drop or double letters of a long word, or lose or add a space."""
+    """The label stays. Swap, drop or double letters of a long word, or lose or add a space."""
     words = text.split()
     long = [position for position, word in enumerate(words) if len(word) > 3]
     if not long:
@@ -27,7 +31,24 @@ def with_typo(text: str, chance: random.Random) -> str:
 
 
 def with_context(text: str, harmless: list[str], chance: random.Random) -> str:
-    """Set a text among harmless ones, as a sentence stands in a long post."""
+    """The label stays. Set a text among harmless ones, as a sentence stands in a long post."""
     parts = chance.choices(harmless, k=chance.randint(1, 2))
     parts.insert(chance.randint(0, len(parts)), text)
     return " ".join(part if part.rstrip().endswith((".", "!", "?")) else f"{part}." for part in parts)
+
+
+def remixed(texts: list[str], most_words: int, chance: random.Random) -> str:
+    """A text of unknown label: one of `texts`, whole, cropped, joined to another, or with other words in it."""
+    words, other = (chance.choice(texts).split() for _ in range(2))
+    kind = chance.choice(("whole", "cropped", "joined", "exchanged", "strange"))
+    if kind == "cropped":
+        most_words = min(most_words, chance.randint(3, max(3, len(words) * 2 // 3)))
+    elif kind == "joined":
+        words = words[: chance.randint(1, len(words))] + other[chance.randrange(len(other)) :]
+    elif kind == "exchanged":
+        words = [chance.choice(chance.choice(texts).split()) if chance.random() < 0.25 else word for word in words]
+    elif kind == "strange":  # without words from outside the corpus, a student is sure of texts it has never met
+        share, italian = chance.random(), top_n_list("it", ITALIAN_WORDS)
+        words = [chance.choice(italian) if chance.random() < share else word for word in words]
+    start = chance.randint(0, max(0, len(words) - most_words))
+    return " ".join(words[start : start + most_words])

@@ -3,12 +3,14 @@
 import math
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 
 from ..encoders import fastest_dtype
 from ..units import duration, size
+from .distil import texts_to_distil
 from .examples import Corpora
 from .recipe import Recipe, Schedule, TransformerFamily
 from .shared_stage import stage_rows
@@ -51,7 +53,7 @@ def estimate(bench: Workbench, pending: dict[str, int]) -> Cost:
             continue
         settings = bench.base(family).settings
         width, depth = settings["hidden_size"], settings["num_hidden_layers"]
-        layer = 4 * width**2 + 2 * width * settings["intermediate_size"]  # weights; each costs two operations a token
+        layer = _layer_weights(settings)
         whole = 4 * (depth * layer + width * settings["vocab_size"])
         tokens = _tokens(bench, family, examples.rows(family.data))
         seen = family.draws if family.repeat_rows else 1 - math.exp(-family.draws)
@@ -77,8 +79,27 @@ def estimate(bench: Workbench, pending: dict[str, int]) -> Cost:
                 * (below + 2 * (depth - below) * stage.epochs)
                 for stage in stages
             )
-    cost.shared_operations += sum(frozen.values())
+    cost.shared_operations += sum(frozen.values()) + _student_operations(bench)
     return cost
+
+
+def _layer_weights(settings: dict[str, Any]) -> int:
+    """Each costs two operations a token."""
+    return int(4 * settings["hidden_size"] ** 2 + 2 * settings["hidden_size"] * settings["intermediate_size"])
+
+
+def _student_operations(bench: Workbench) -> float:
+    """The whole ensemble answers each of the student's texts."""
+    recipe, rows = bench.recipe, bench.examples.rows(bench.recipe.student.data)
+    if not (count := texts_to_distil(bench)):
+        return 0
+    own, shared = 0.0, {}
+    for family in recipe.families.values():
+        settings, first = bench.base(family).settings, bench.first_layer(family, family.adapted_layers)
+        each_layer = 2 * _layer_weights(settings) * count * _tokens(bench, family, rows) / len(rows)
+        own += each_layer * family.count * (settings["num_hidden_layers"] - first)
+        shared[reading_of(family)] = each_layer * first
+    return own + sum(shared.values())
 
 
 def _tokens(bench: Workbench, family: TransformerFamily, rows: np.ndarray) -> int:
@@ -113,6 +134,8 @@ def describe(bench: Workbench, corpora: Corpora, pending: dict[str, int], cost: 
         f"  family {name}: {count} members, {pending[name]} to train; {_family_line(recipe, name)}"
         for name, count in recipe.sizes.items()
     ]
+    if texts := texts_to_distil(bench):
+        lines.append(f"  student for mode fast: {texts:,} texts, once the members are finished")
     time_needed = f"about {duration(seconds)}" if recipe.families else "a few minutes at most"
     lines.append(f"  time: {time_needed} on {device.type}, in {processes} process{'es' * (processes > 1)}")
     lines.append(f"  disk: about {size(cost.disk)}, and {size(cost.scratch * processes)} more while it runs")

@@ -101,6 +101,13 @@ class Voting(Section):
     prior: Annotated[float, Field(gt=0, lt=1)] | None = None
 
 
+class Distilling(Section):
+    """What the student of `fast` learns from."""
+
+    texts: Annotated[int, Field(ge=0)] = 4000
+    data: dict[str, Share] | None = None
+
+
 class Recipe(Section):
     name: str
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
@@ -109,12 +116,13 @@ class Recipe(Section):
     families: dict[Name, TransformerFamily] = {}
     ngrams: dict[Name, NgramFamily] = {}
     vote: Voting = Voting()
+    student: Distilling = Distilling()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.all_families or self.families.keys() & self.ngrams.keys():
             raise ValueError("it needs at least one table [families.NAME] or [ngrams.NAME], each with its own name")
-        users: list[Any] = [*self.all_families.values(), *(self.shared.stages if self.shared else [])]
+        users: list[Any] = [self.student, *self.all_families.values(), *(self.shared.stages if self.shared else [])]
         named = {corpus for user in users for corpus in (*(user.data or ()), *getattr(user, "lexicon_data", ()))}
         if unknown := sorted(named - self.data.keys()):
             raise ValueError(f"it uses the corpus {unknown[0]!r}, but has no table [data.{unknown[0]}]")

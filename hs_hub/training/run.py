@@ -13,6 +13,7 @@ from ..errors import HsHubError
 from ..evaluation.metrics import macro_f1
 from ..units import duration, size
 from .assemble import assemble, member_names
+from .distil import with_student
 from .examples import Corpora, Examples
 from .ngram_member import train_ngram
 from .plan import describe, estimate
@@ -23,9 +24,11 @@ from .shared_stage import train_shared
 from .transformer_member import train_transformer
 from .workbench import Workbench
 
-# These may change between runs in one folder: they say where things lie, or how many members there are.
+# These may change between runs in one folder: they say where things lie, how many members there are, or what
+# is fitted on them afterwards.
 MOVABLE: Any = {
     "name": True,
+    "student": True,
     "data": {"__all__": {"sources", "recognise"}},
     "families": {"__all__": {"count", "encoder", "revision"}},
     "vote": {"sample"},
@@ -107,6 +110,6 @@ def train(
         processes.finish()
         if not processes.leads:
             return None
-        config = assemble(recipe, bench.examples, run, about)
+        config = with_student(assemble(recipe, bench.examples, run, about), bench)
         shutil.rmtree(run.scratch, ignore_errors=True)
         return config

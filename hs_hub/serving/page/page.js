@@ -23,8 +23,12 @@ function show(text, result) {
   $(".probability", item).textContent = `${Math.round(100 * result.hate_probability)}% probability of hate`;
   $(".review", item).hidden = !result.review;
   highlight($(".text", item), text, result.explanation);
-  const votes = Object.entries(result.votes).map(([family, { hate, asked }]) => `${family} ${hate}/${asked}`);
-  $(".votes", item).textContent = `Votes for hate: ${votes.join(", ")}`;
+  const votes = Object.entries(result.votes)
+    .filter(([, { asked }]) => asked)
+    .map(([family, { hate, asked }]) => `${family} ${hate}/${asked}`);
+  $(".votes", item).textContent = votes.length
+    ? `Votes for hate: ${votes.join(", ")}`
+    : "No member voted: the student was sure.";
   $("#results").append(item);
 }
 

@@ -1,0 +1,105 @@
+"""The student of `fast`: small exits along one member's layers, each taught to guess the ensemble's margin.
+
+A text stops at the first exit that is sure of its label. One that passes them all goes on to the members, and the
+shared layers that it has been through are not run again.
+"""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from .errors import HsHubError
+from .layers import Packed
+from .lexicon import Lexicon
+from .member_files import REMEDY
+from .states import Chosen, States, batch_tokens
+from .storage import first_line
+
+# An exit guesses the margins of hate and of stereotype, and its own error in the first.
+HATE, STEREOTYPE, DOUBT = range(3)
+EXIT_SIZE = 64
+# An exit's say fades in over this many doubts, so that a rounding error can't make a result jump.
+FADE = 0.5
+
+
+class Exit(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.cues = nn.Linear(width, EXIT_SIZE)
+        self.head = nn.Sequential(nn.Linear(width + 2 * EXIT_SIZE + 3, EXIT_SIZE), nn.GELU(), nn.Linear(EXIT_SIZE, 3))
+
+    def forward(self, batch: Packed, word_logits: Tensor) -> Tensor:
+        """Windows × (hate, stereotype, doubt)."""
+        lengths = batch.mask.sum(1, keepdim=True)
+        cues = batch.pad(self.cues(batch.hidden).relu()) * batch.mask[..., None]
+        pooled = batch.mean(), cues.sum(1) / lengths.sqrt(), cues.amax(1)
+        outputs = self.head(torch.cat([*pooled, word_logits, lengths.log() - 3], dim=1))
+        return torch.cat([word_logits + 2 * outputs[:, :DOUBT], outputs[:, DOUBT:].clamp(-5, 5).exp()], dim=1)
+
+
+class Student(nn.Module):
+    """`lexicon` is the mean of the members' own. `caution` is how many doubts from the threshold an exit is sure."""
+
+    def __init__(self, width: int, layers: Iterable[int], lexicon_size: int) -> None:
+        super().__init__()
+        self.layers = sorted(layers)
+        self.exits = nn.ModuleDict({str(layer): Exit(width) for layer in self.layers})
+        self.lexicon = Lexicon(lexicon_size, 2)
+        self.caution = nn.Buffer(torch.zeros(len(self.layers)))
+
+    @classmethod
+    def load(cls, path: Path, encoder_settings: Mapping[str, Any]) -> "Student":
+        try:
+            weights = load_file(path)
+            depths = range(encoder_settings["num_hidden_layers"] + 1)
+            layers = [layer for layer in depths if f"exits.{layer}.cues.weight" in weights]
+            student = cls(encoder_settings["hidden_size"], layers, len(weights["lexicon.weight"]))
+            student.load_state_dict(weights)
+        except (SafetensorError, KeyError, RuntimeError) as error:
+            raise HsHubError(f"The student {path} can't be loaded ({first_line(error)}). {REMEDY}") from error
+        return student.eval()
+
+    def forward(self, batch: Packed, layer: int) -> Tensor:
+        return self.exits[str(layer)](batch, self.lexicon(batch))
+
+    @torch.inference_mode()
+    def guess(self, states: States, chosen: Chosen) -> np.ndarray:
+        """What the exit on `states` says of all windows; NaN for those not chosen."""
+        guesses = np.full((len(states.windows.ids), 3), np.nan, dtype=np.float32)
+        for batch in states.windows.batches(chosen, batch_tokens(states.device)):
+            guesses[batch] = self(states.take(batch), states.layer).cpu().numpy()
+        if not np.isfinite(guesses[chosen]).all():
+            raise HsHubError("The student gave no number. Leave out dtype, or use mode='full'.")
+        return guesses
+
+    def trust(self, guesses: np.ndarray, layer: int, threshold: float) -> np.ndarray:
+        """From 0 to 1, how sure an exit is of each label."""
+        doubts_away = np.abs(guesses[:, HATE] - threshold) / guesses[:, DOUBT]
+        return np.clip(1 + (doubts_away - self.caution[self.layers.index(layer)].item()) / FADE, 0, 1)
+
+    def answer(self, stops: Mapping[int, States], threshold: float) -> tuple[np.ndarray, np.ndarray]:
+        """Texts × (hate, stereotype, doubt), and for each text the share of the say that is left to the members."""
+        windows = stops[self.layers[0]].windows
+        guesses, left = np.zeros((len(windows.ids), 3)), np.ones(len(windows.ids))
+        for layer in self.layers:
+            if not len(unsure := np.flatnonzero(left)):
+                break
+            new = self.guess(stops[layer], unsure)[unsure]
+            trust = self.trust(new, layer, threshold)
+            say = left[unsure] * (1 if layer == self.layers[-1] else trust)
+            guesses[unsure] += say[:, None] * new
+            left[unsure] *= 1 - trust
+        answers, open_shares = np.zeros((len(windows.of_text), 3)), np.ones(len(windows.of_text))
+        for text, own in enumerate(windows.of_text):
+            if own:
+                strongest = own[guesses[own, HATE].argmax()]
+                answers[text] = guesses[strongest, HATE], guesses[own, STEREOTYPE].max(), guesses[strongest, DOUBT]
+                # One window that is surely hate settles a text; otherwise all must be sure.
+                open_shares[text] = left[own][guesses[own, HATE] >= threshold].min(initial=left[own].max())
+        return answers, open_shares

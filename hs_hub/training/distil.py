@@ -1,0 +1,127 @@
+"""The last step of a run: give the finished ensemble a student, unless it has one that it taught itself."""
+
+import random
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import save
+
+from ..configuration_ensemble import EnsembleConfig
+from ..judge import Judge
+from ..member_files import MemberFiles
+from ..modeling_ensemble import Ensemble
+from ..pool import Block, Pool
+from ..quantisation import has_int8
+from ..remote_code import copy_code, ensemble_code
+from ..storage import CONFIG, STUDENT, checksum, write_whole
+from ..units import duration
+from .augment import remixed
+from .examples import Examples, derive_seed
+from .recipe import Distilling
+from .student_fit import Teacher, settle_caution, teach
+from .workbench import Workbench
+
+FEWEST_ROWS = 100
+TEXTS_A_ROW = 4
+# One text in this many is kept from the student, to settle how far it is trusted.
+KEPT_BACK = 6
+INT8_TEXTS = 128
+# The most that int8 may move a member's logits, as a share of their spread.
+INT8_NOISE = 0.04
+
+
+def texts_to_distil(bench: Workbench) -> int:
+    """How many texts the student learns from; 0 for a run that gets none."""
+    recipe, rows = bench.recipe, len(bench.examples.rows(bench.recipe.student.data))
+    return min(recipe.student.texts, TEXTS_A_ROW * rows) if recipe.families and rows >= FEWEST_ROWS else 0
+
+
+def _remixes(
+    examples: Examples, rows: np.ndarray, count: int, most_words: int, chance: random.Random
+) -> dict[str, list[str]]:
+    """By corpus. Members are surer of their training texts than of new ones, and remixes stand in for those."""
+    corpora, remixes = examples.column("corpus")[rows], {}
+    for corpus in np.unique(corpora).tolist():
+        if texts := [text for row in rows[corpora == corpus] if (text := examples.texts[row]).strip()]:
+            remixes[corpus] = [remixed(texts, most_words, chance) for _ in range(count * len(texts) // len(rows))]
+    return remixes
+
+
+def _bears_int8(members: list[MemberFiles], texts: list[str]) -> bool:
+    """Some encoders have a few huge activations, beside which int8 rounds the others away."""
+    cpu = torch.device("cpu")
+
+    def is_steady(member: MemberFiles) -> bool:
+        exact, rounded = (
+            Block(Pool([member], cpu, dtype), texts, [member]).ask(member, np.arange(len(texts)))[:, 0]
+            for dtype in (torch.float32, torch.int8)
+        )
+        return bool(np.sqrt(np.mean((rounded - exact) ** 2)) <= INT8_NOISE * exact.std())
+
+    one_of_each_kind = {(member.reader_key, member.has_adapters): member for member in members}
+    return has_int8(cpu) and bool(texts) and all(map(is_steady, one_of_each_kind.values()))
+
+
+def _distil(bench: Workbench, count: int) -> dict[str, Any] | None:
+    """Write the student, and return its entry in the manifest."""
+    start, examples, folder = time.monotonic(), bench.examples, bench.run.path
+    ensemble = Ensemble.from_pretrained(folder)
+    config = ensemble.config
+    drawn = [ensemble.members[column] for column in np.unique(config.vote.draw(config.sizes))]
+    if not (transformers := [member for member in drawn if not member.is_ngram]):
+        return None
+    # The more layers it shares with the others, the less is run twice.
+    host = max(transformers, key=lambda member: member.config.first_adapted_layer or 0)
+    seed = derive_seed(examples.seed, "student")
+    chance, rows, most_words = (
+        random.Random(seed),
+        examples.rows(bench.recipe.student.data),
+        host.config.max_tokens // 2,
+    )
+    kept_back = examples.column("group")[rows] % KEPT_BACK == 0
+    lessons = [
+        text for some in _remixes(examples, rows[~kept_back], count, most_words, chance).values() for text in some
+    ]
+    trials = _remixes(examples, rows[kept_back], count // (KEPT_BACK - 1), most_words, chance)
+    chance.shuffle(lessons)
+    teacher = Teacher(Judge(ensemble, device=bench.device), host)
+    student = teach(teacher, lessons, seed).half().float()  # as it will be stored
+    if not settle_caution(student, teacher, trials):
+        return None
+    write_whole(folder / STUDENT, save({key: tensor.half().cpu() for key, tensor in student.state_dict().items()}))
+    bears_int8 = _bears_int8(transformers, teacher.readable(lessons[:INT8_TEXTS]))
+    print(f"Distilled the student in {duration(time.monotonic() - start)}.", flush=True)
+    return {
+        "checksum": checksum(folder / STUDENT),
+        "teacher": config.fingerprint(),
+        "host": host.name,
+        "bears_int8": bears_int8,
+        "recipe": bench.recipe.student.model_dump(),
+    }
+
+
+def _is_current(config: EnsembleConfig, bench: Workbench) -> bool:
+    entry, file = config.taught_student, bench.run.path / STUDENT
+    return (
+        entry is not None
+        and Distilling(**entry.get("recipe", {})) == bench.recipe.student
+        and file.is_file()
+        and checksum(file) == entry["checksum"]
+    )
+
+
+def with_student(config: EnsembleConfig, bench: Workbench) -> EnsembleConfig:
+    """The folder holds a whole ensemble throughout, for a while without a student."""
+    if _is_current(config, bench):
+        return config
+    folder, config = bench.run.path, replace(config, student=None)
+    write_whole(folder / CONFIG, config.manifest())
+    (folder / STUDENT).unlink(missing_ok=True)
+    if count := texts_to_distil(bench):
+        config = replace(config, student=_distil(bench, count))
+        copy_code(ensemble_code(), folder)
+        write_whole(folder / CONFIG, config.manifest())
+    return config

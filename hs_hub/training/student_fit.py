@@ -1,0 +1,129 @@
+"""Teach a student the ensemble's margins, and measure how far each exit can be trusted."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..judge import Judge, blocks
+from ..member_files import MemberFiles
+from ..pool import Block
+from ..states import States
+from ..student import DOUBT, HATE, STEREOTYPE, Student
+from ..units import progress
+from ..verdicts import Verdicts
+
+EXIT_SPACING = 2
+# Each block of texts is learnt at least this many times and then dropped, so no hidden states pile up.
+PASSES = 3
+FEWEST_STEPS = 200
+BATCH_TOKENS = 800
+LEARNING_RATE = 2e-3
+WARMUP_STEPS = 50
+STEREOTYPE_WEIGHT = 0.3
+# An exit is sure of a text that lies further from the threshold than this share of its errors reach.
+ERRORS_COVERED = 0.98
+LEAST_CAUTION = 2.0
+FEWEST_TRIALS = 20
+
+
+@dataclass(frozen=True)
+class Lesson:
+    stops: Mapping[int, States]
+    margins: np.ndarray  # windows × (hate, stereotype), the ensemble's; NaN for an output that it lacks
+
+
+class Teacher:
+    """An ensemble that also shows the hidden states of one member, the student's host."""
+
+    def __init__(self, judge: Judge, host: MemberFiles) -> None:
+        self.judge = judge
+        self.host = host
+        self.columns = np.unique(judge.config.vote.draw(judge.config.sizes))
+        self.members = [judge.members[column] for column in self.columns]
+        self.layers = range(0, host.config.encoder_settings["num_hidden_layers"] + 1, EXIT_SPACING)
+
+    def readable(self, texts: list[str]) -> list[str]:
+        """The texts that are one window, so that the ensemble's margin is that window's."""
+        windows = self.judge.pool.readers[self.host.reader_key].read(texts)
+        return [text for text, own in zip(texts, windows.of_text, strict=True) if len(own) == 1]
+
+    def lessons(self, texts: Iterable[str]) -> Iterator[Lesson]:
+        judge, vote = self.judge, self.judge.config.vote
+        for some in filter(None, map(self.readable, blocks(texts))):
+            block = Block(judge.pool, some, self.members, self.host, self.layers)
+            logits = judge.ask_members(block, np.arange(len(some)), vote, self.columns, stop_early=False)
+            verdicts = Verdicts(logits, np.zeros((len(some), 3)), np.ones(len(some)), judge.config, vote)
+            windows = block.windows[self.host.reader_key]
+            margins, places = np.full((len(windows.ids), 2), np.nan, np.float32), np.ravel(windows.of_text)
+            margins[places, HATE] = verdicts.margins
+            if verdicts.has_stereotype:
+                margins[places, STEREOTYPE] = verdicts.stereotype_margins
+            yield Lesson(block.stops, margins)
+
+    def new_student(self) -> Student:
+        """It starts with the mean lexicon of the members that read as its host does."""
+        size = self.host.config.lexicon_size
+        student = Student(self.host.config.encoder_settings["hidden_size"], self.layers, max(1, size))
+        for files in self.members:
+            if (
+                size
+                and not files.is_ngram
+                and (files.reader_key, files.config.lexicon_size) == (self.host.reader_key, size)
+            ):
+                for name, weights in self.judge.pool.member(files).get_submodule("lexicon").named_parameters():
+                    student.lexicon.get_parameter(name)[..., : weights.shape[-1]] += weights.cpu() / len(self.members)
+        return student.to(self.judge.pool.device)
+
+
+def _loss(guesses: Tensor, margins: Tensor) -> Tensor:
+    errors = (guesses[:, :DOUBT] - margins).nan_to_num()
+    misses = nn.functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none")
+    # The doubt learns the size of the error, without excusing it.
+    surprise = guesses[:, DOUBT].log() + (errors[:, HATE].detach() / guesses[:, DOUBT]) ** 2 / 2
+    return (misses[:, HATE] + STEREOTYPE_WEIGHT * misses[:, STEREOTYPE] + surprise / 2).mean()
+
+
+def teach(teacher: Teacher, texts: list[str], seed: int) -> Student:
+    torch.manual_seed(seed)
+    student, random = teacher.new_student(), np.random.RandomState(seed)
+    optimiser = torch.optim.AdamW(student.exits.parameters(), weight_decay=0.05, fused=True)
+    steps, learnt, device = 0, 0.0, teacher.judge.pool.device
+    for lesson in teacher.lessons(progress(texts, "Student")):
+        windows = lesson.stops[0].windows
+        batches = list(windows.batches(range(len(windows.ids)), BATCH_TOKENS))
+        passes = max(PASSES, math.ceil(FEWEST_STEPS * len(windows.of_text) / len(texts) / len(batches)))
+        for batch in (batches[number] for _ in range(passes) for number in random.permutation(len(batches))):
+            steps += 1
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(steps / WARMUP_STEPS, 1 - learnt / len(texts))
+            learnt += len(batch) / passes
+            with torch.no_grad():
+                inputs = {layer: states.take(batch) for layer, states in lesson.stops.items()}
+            margins = torch.from_numpy(lesson.margins[batch]).to(device)
+            optimiser.zero_grad()
+            torch.stack([_loss(student(packed, layer), margins) for layer, packed in inputs.items()]).mean().backward()
+            nn.utils.clip_grad_norm_(student.exits.parameters(), 1.0)
+            optimiser.step()
+    return student.eval()
+
+
+def _errors_in_doubts(student: Student, lesson: Lesson) -> np.ndarray:
+    """Windows × exits."""
+    guesses = np.stack([student.guess(states, range(len(lesson.margins))) for states in lesson.stops.values()], axis=1)
+    return np.abs(guesses[..., HATE] - lesson.margins[:, HATE, None]) / guesses[..., DOUBT]
+
+
+def settle_caution(student: Student, teacher: Teacher, trials: dict[str, list[str]]) -> bool:
+    """Set each exit's caution by the corpus it does worst on. It rests on errors, so it holds at any threshold."""
+    by_corpus = [[_errors_in_doubts(student, lesson) for lesson in teacher.lessons(texts)] for texts in trials.values()]
+    reaches = [
+        np.quantile(np.concatenate(errors), ERRORS_COVERED, axis=0)
+        for errors in by_corpus
+        if sum(map(len, errors)) >= FEWEST_TRIALS
+    ]
+    if reaches:
+        student.caution.copy_(torch.from_numpy(np.max(reaches, axis=0).clip(min=LEAST_CAUTION)))
+    return bool(reaches)

@@ -1,0 +1,160 @@
+"""Mode `fast`: the student, the members behind it, and int8."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from tiny import CALM, HATE, ONE_FAMILY, PLAIN, TEXTS, corpus, edit_json, make_encoder, probabilities
+from transformers import pipeline
+
+from hs_hub import HsHubError
+from hs_hub.quantisation import Int8Linear, has_int8
+from hs_hub.student import DOUBT
+from hs_hub.verdicts import Verdicts
+
+UNSEEN = [row["text"] for row in corpus(200, seed=2)]
+needs_int8 = pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="int8 needs an x86 processor with AVX2")
+
+
+def load(folder, **options):
+    return pipeline("haspeede-ensemble", model=str(folder), **{"device": "cpu", "mode": "fast"} | options)
+
+
+def asked(clf, texts, **options):
+    return np.array(
+        [sum(v["asked"] for v in result["votes"].values()) for result in clf(texts, details=True, **options)]
+    )
+
+
+def student_of(folder):
+    return json.loads((folder / "config.json").read_text())["student"]
+
+
+@pytest.fixture(scope="module")
+def fast(run):
+    return load(run)
+
+
+@pytest.fixture
+def copy(run, tmp_path):
+    return shutil.copytree(run, tmp_path / "copy")
+
+
+def test_the_student_answers_most_texts_and_as_the_members_would(fast, clf):
+    quick, whole = fast.judge(UNSEEN), clf.judge(UNSEEN)
+    assert (quick.is_hate == whole.is_hate).mean() >= 0.97 and (asked(fast, UNSEEN) == 0).mean() > 0.5
+    assert np.abs(quick.hate_probability - whole.hate_probability).mean() < 0.05
+    assert np.corrcoef(quick.stereotype_margins, whole.stereotype_margins)[0, 1] > 0.5
+
+
+def test_a_text_at_the_threshold_goes_to_the_members_wherever_that_lies(copy, clf):
+    (margin,) = clf.judge([HATE]).margins
+    edit_json(copy / "config.json", lambda config: config["hate"].update(threshold=margin + 0.01))
+    moved = load(copy, dtype=torch.float32)
+    assert asked(moved, [HATE, CALM]).astype(bool).tolist() == [True, False]
+    assert moved(HATE)[0]["label"] == "not_hate"
+
+
+def test_results_do_not_jump_where_an_exit_becomes_sure(run):
+    judge = load(run, dtype=torch.float32).judge
+    student, _ = judge._student
+    student.caution.fill_(0)
+    first = judge([HATE])
+    doubts_away = (first.margins[0] - first.calibration.threshold) / first.guesses[0, DOUBT]
+    student.caution.fill_(1e4)
+    margins = []
+    for caution in doubts_away + np.linspace(-1, 1, 41):
+        student.caution[0] = caution
+        margins.append(judge([HATE]).margins[0])
+    assert 0 < np.abs(np.diff(margins)).max() < 0.25 * np.ptp(margins)
+
+
+def test_long_blank_and_no_texts(fast):
+    harmless = " ".join(np.random.RandomState(0).choice(PLAIN, 400))
+    texts = [harmless, f"{harmless} odio schifo feccia", "", f"odio schifo feccia {harmless}"]
+    assert fast.judge(texts).is_hate.tolist() == [False, True, False, True]
+    assert probabilities(fast, texts) == pytest.approx([probabilities(fast, [text])[0] for text in texts], abs=1e-4)
+    assert isinstance(fast.judge([]), Verdicts) and not len(fast.judge([]).margins)
+
+
+def test_the_student_speaks_only_for_the_vote_that_taught_it(run, fast, tmp_path):
+    assert asked(fast, UNSEEN, sample={"tiny-mlp": 2}).all()
+    load(run, sample={"tiny-mlp": 2}).save_pretrained(tmp_path / "other")
+    assert asked(load(tmp_path / "other"), UNSEEN).all()
+    fast.save_pretrained(tmp_path / "same")
+    assert probabilities(load(tmp_path / "same")) == pytest.approx(probabilities(fast))
+
+
+def test_members_stop_being_asked_once_the_label_is_settled(fast):
+    assert 0 < asked(fast, [HATE], vote="pooled")[0] < asked(fast, [HATE], vote="soft")[0] == 6
+
+
+def test_the_student_travels_through_the_hub(fast, hub, tmp_path):
+    fast.push_to_hub("org/with-student")
+    pulled = load("org/with-student", model_kwargs={"cache_dir": tmp_path})
+    assert asked(pulled, UNSEEN).tolist() == asked(fast, UNSEEN).tolist()
+    assert probabilities(pulled) == pytest.approx(probabilities(fast))
+
+
+def test_the_student_is_mended_refitted_or_dropped_with_its_run(workshop, copy, run, cli):
+    assert "Distilled" not in cli(*workshop.arguments(copy))
+    (copy / "student.safetensors").write_bytes(b"damaged")
+    with pytest.raises(HsHubError, match=r"student .* fails its checksum"):
+        load(copy)
+    assert "Distilled" in cli(*workshop.arguments(copy)) and student_of(copy) == student_of(run)
+    cli(*workshop.arguments(copy), "--members", 3)
+    assert student_of(copy)["teacher"] != student_of(run)["teacher"] and not asked(load(copy), UNSEEN).all()
+    recipe = (copy.parent / "toy.toml").read_text() + "[student]\ntexts = 0\n"
+    cli(*workshop.arguments(copy, recipe), "--members", 3)
+    assert student_of(copy) is None and not (copy / "student.safetensors").exists()
+
+
+def test_fully_fine_tuned_and_ngram_members_teach_a_student_too(workshop, tmp_path):
+    recipe = ONE_FAMILY.replace("adapted_layers = 2", "").replace("6e-3", "2e-3") + '[ngrams.words]\nmodel = "logreg"\n'
+    run = workshop.train(tmp_path / "run", recipe)
+    fast = load(run, memory_limit=0)
+    assert (fast.judge(UNSEEN).is_hate == load(run, mode="reference").judge(UNSEEN).is_hate).mean() >= 0.97
+    assert (asked(fast, UNSEEN) == 0).mean() > 0.5
+
+
+def test_commands_work_when_no_member_is_asked(cli, run, workshop, tmp_path):
+    options = "--model", run, "--mode", "fast"
+    assert "No member voted" in cli("explain", HATE, *options) and "[odio]" in cli.out
+    assert "macro-F1" in cli("evaluate", workshop.test_data, "--report", tmp_path / "report.html", *options)
+    assert "nan" not in (tmp_path / "report.html").read_text(encoding="utf-8").lower().split()
+
+
+@needs_int8
+def test_int8_is_close_for_small_and_large_tokens_alike_and_ignores_neighbours():
+    torch.manual_seed(0)
+    linear = torch.nn.Linear(96, 40).requires_grad_(False)
+    tokens = torch.randn(7, 96) * torch.logspace(-3, 3, 7)[:, None]
+    tokens[3] = 0
+    rounded = Int8Linear(linear)
+    errors = (rounded(tokens) - linear(tokens)).norm(dim=1)
+    assert (errors <= 0.03 * (linear(tokens) - linear.bias).norm(dim=1)).all()
+    assert torch.equal(rounded(tokens), torch.cat([rounded(token[None]) for token in tokens]))
+
+
+@needs_int8
+def test_int8_results_are_the_same_in_any_batch(run):
+    rounded = load(run, mode="full", dtype=torch.int8)
+    texts = TEXTS + UNSEEN[:20]
+    assert probabilities(rounded, texts) == pytest.approx(
+        [probabilities(rounded, [text])[0] for text in texts], abs=1e-5
+    )
+
+
+@needs_int8
+@pytest.mark.parametrize("outlier", [0, 1e4])
+def test_only_fast_takes_int8_and_only_from_an_encoder_that_bears_it(workshop, tmp_path, outlier):
+    weights = load_file(file := make_encoder(tmp_path / "encoder") / "model.safetensors")
+    # An activation that nothing reads, beside others that matter.
+    weights["encoder.layer.0.attention.self.value.bias"][5] = outlier
+    weights["encoder.layer.0.attention.output.dense.weight"][:, 5] = 0
+    save_file(weights, file, {"format": "pt"})
+    run = workshop.train(tmp_path / "run", ONE_FAMILY, "--members", 1, "--encoder", file.parent)
+    assert (load(run).dtype == torch.int8) == (not outlier) and load(run, mode="full").dtype != torch.int8

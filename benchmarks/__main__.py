@@ -3,7 +3,7 @@
 import argparse
 from importlib import import_module
 
-NAMES = ("inference", "training", "stack", "service", "files", "explanations")
+NAMES = ("inference", "modes", "training", "commands", "service", "stack", "files", "explanations")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

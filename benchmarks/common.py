@@ -1,10 +1,13 @@
 """The texts, the clock and the table that all benchmarks use."""
 
 import random
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, Literal
 
+import psutil
 from transformers import pipeline
 
 from hs_hub import TASK
@@ -34,6 +37,19 @@ def rate(classify: Callable[[list[str]], Any], texts: list[str]) -> float:
     """Texts a second, after a warm-up."""
     classify(["Un testo di prova #perscaldarsi 🙂"] * 2)
     return len(texts) / seconds(lambda: classify(texts))
+
+
+def peak_bytes(*arguments: object, env: dict[str, str] | None = None) -> int:
+    """The most memory that a new interpreter holds while it runs."""
+    process, peak = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, env=env), 0
+    while True:
+        peak = max(peak, process.memory_info().rss)
+        try:
+            if process.wait(0.05):
+                raise RuntimeError(f"{arguments} failed")
+            return peak
+        except psutil.TimeoutExpired:
+            continue
 
 
 def row(*cells: object) -> None:

@@ -9,8 +9,7 @@ from tempfile import TemporaryDirectory
 
 from hs_hub.cli import main
 
-from .common import detector, distinct, header, official, rate, row, seconds
-from .inference import peak_bytes
+from .common import detector, distinct, header, official, peak_bytes, rate, row, seconds
 
 SIZES = (100_000, 1_000_000)
 OTHER_FORMATS = ("jsonl", "parquet", "xlsx")

@@ -1,50 +1,36 @@
 """The bundled ensemble against one ordinary model, text preparation included."""
 
-import subprocess
-import sys
 from functools import partial
 from typing import Any
 
-import psutil
 from transformers import pipeline
 
-from .common import detector, distinct, header, official, rate, row, seconds
+from .common import detector, distinct, header, official, peak_bytes, rate, row, seconds
 from .peers import PEER, papers_way, tuned_peer
 
 STOCK_BATCHES = (1, 8, 32)
+TEXTS = 320
+LONG_TEXTS = 24
 
 
 def _one_by_one(clf: Any, texts: list[str]) -> list[Any]:
     return [clf(text) for text in texts]
 
 
-def peak_bytes(*arguments: object) -> int:
-    """The most memory that a new interpreter holds while it runs."""
-    process, peak = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL), 0
-    while True:
-        peak = max(peak, process.memory_info().rss)
-        try:
-            if process.wait(0.05):
-                raise RuntimeError(f"{arguments} failed")
-            return peak
-        except psutil.TimeoutExpired:
-            continue
-
-
 def run(data: str) -> None:
     tweets, headlines = (table.texts for table in official(data, "test"))
-    posts = distinct(official(data, "train")[0].texts, 128)
+    posts = distinct(tweets, TEXTS + 8 * LONG_TEXTS)
     sets = {
-        "tweets": distinct(tweets, 128),
-        "headlines": distinct(headlines, 128),
-        "long texts": [" ".join(posts[at : at + 8]) for at in range(0, len(posts), 8)],
+        "tweets": posts[:TEXTS],
+        "headlines": distinct(headlines, TEXTS),
+        "long texts": [" ".join(posts[at : at + 8]) for at in range(TEXTS, len(posts), 8)],
     }
     full, fast = (detector(mode=mode, device="cpu") for mode in ("full", "fast"))
     stock, tuned = pipeline("text-classification", model=PEER, device="cpu", truncation=True), tuned_peer()
     header(
-        f"Texts a second ({full.dtype})",
-        "full",
-        "fast",
+        "Texts a second",
+        f"full ({full.dtype})",
+        f"fast ({fast.dtype})",
         "stock",
         "tuned",
         "full / stock",
@@ -55,7 +41,7 @@ def run(data: str) -> None:
         ours, quick, peer = rate(full, texts), rate(fast, texts), rate(tuned, texts)
         best = max(rate(partial(stock, batch_size=size), texts) for size in STOCK_BATCHES)
         row(name, ours, quick, best, peer, ours / best, quick / best, quick / peer)
-    few = sets["tweets"][:32]
+    few = sets["tweets"][:96]
     header("Measure", "ours", "theirs", "ratio")
     ours, theirs = rate(full, few), rate(papers_way(full.model), few)
     row("full, against the paper's way (tweets a second)", ours, theirs, ours / theirs)
@@ -66,4 +52,6 @@ def run(data: str) -> None:
         seconds(partial(peak_bytes, *command)) for command in (["-m", "hs_hub", "classify", "Ciao"], ["-c", script])
     )
     row("from start to the first answer (seconds)", ours, theirs, theirs / ours)
-    row("peak memory, evaluating the test sets (GB)", peak_bytes("-m", "hs_hub", "evaluate", data) / 1e9, "", "")
+    for mode in ("full", "fast"):
+        peak = peak_bytes("-m", "hs_hub", "evaluate", data, "--mode", mode)
+        row(f"peak memory of {mode}, evaluating the test sets (GB)", peak / 1e9, "", "")

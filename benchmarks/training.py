@@ -13,12 +13,12 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trai
 
 from hs_hub.files.labels import Labelled
 from hs_hub.training.examples import Corpora
-from hs_hub.training.recipe import MAIN, Recipe, TransformerFamily, load_recipe
+from hs_hub.training.recipe import MAIN, Distilling, Recipe, TransformerFamily, load_recipe
 from hs_hub.training.run import train
 
 from .common import header, official, row, seconds
 
-ROWS = 640
+ROWS = 1280
 
 
 def _stock(encoder: str, data: Labelled, folder: Path) -> None:
@@ -40,10 +40,11 @@ def run(data: str) -> None:
     (whole,) = official(data, "train")
     rows = random.Random(0).sample(range(len(whole.texts)), ROWS)
     sample = whole.take(rows)
-    bundled = load_recipe("bundled")
+    no_student = Distilling(texts=0)  # it comes after the members, and the peer has none
+    bundled = load_recipe("bundled").model_copy(update={"student": no_student})
     encoder = bundled.families["minilm-mean"].encoder
     family = TransformerFamily(count=1, encoder=encoder, epochs=1, pooling="mean")
-    full = Recipe(name="full", data={MAIN: bundled.data[MAIN]}, families={"full": family})
+    full = Recipe(name="full", data={MAIN: bundled.data[MAIN]}, families={"full": family}, student=no_student)
     # The bundled recipe's other corpora get a token few rows, so that both sides read the same texts.
     corpora = Corpora({name: [sample if name == MAIN else sample.take([0])] for name in bundled.data}, [], None)
     with TemporaryDirectory() as folder, redirect_stdout(sys.stderr):

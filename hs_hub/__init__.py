@@ -16,7 +16,7 @@ from .text import prepare_text
 from .tokenization_member import MemberTokenizer
 
 __all__ = ["Ensemble", "EnsemblePipeline", "HsHubError", "MlpMember", "SingleMember", "prepare_text"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 BUNDLED = Path(__file__).with_name("bundled")
 

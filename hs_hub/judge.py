@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -56,6 +55,7 @@ class Judge:
         self.mode = mode
         self.dtype = dtype or self._own_dtype(device)
         self.pool = Pool(self.members, device, self.dtype, memory_limit)
+        self._student = self._load_student() if mode == "fast" else None
 
     def _own_dtype(self, device: torch.device) -> torch.dtype:
         # Int8 changes about one label in a hundred, which only `fast` can afford.
@@ -66,11 +66,10 @@ class Judge:
     def in_fast_mode(self) -> "Judge":
         """The same members in memory, asked as `fast` asks them."""
         judge = copy.copy(self)
-        judge.mode = "fast"
+        judge.mode, judge._student = "fast", self._load_student()
         return judge
 
-    @cached_property
-    def _student(self) -> tuple[Student, MemberFiles] | None:
+    def _load_student(self) -> tuple[Student, MemberFiles] | None:
         """The student, and the member whose layers it reads."""
         entry, file = self.config.taught_student, self.ensemble.student_file
         if not (entry and file):

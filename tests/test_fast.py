@@ -100,7 +100,7 @@ def test_the_student_travels_through_the_hub(fast, hub, tmp_path):
 
 
 def test_the_student_is_mended_refitted_or_dropped_with_its_run(workshop, copy, run, cli):
-    assert "Distilled" not in cli(*workshop.arguments(copy))
+    assert "student" not in cli(*workshop.arguments(copy)).replace(str(copy), "")
     (copy / "student.safetensors").write_bytes(b"damaged")
     with pytest.raises(HsHubError, match=r"student .* fails its checksum"):
         load(copy)
@@ -118,6 +118,14 @@ def test_fully_fine_tuned_and_ngram_members_teach_a_student_too(workshop, tmp_pa
     fast = load(run, memory_limit=0)
     assert (fast.judge(UNSEEN).is_hate == load(run, mode="reference").judge(UNSEEN).is_hate).mean() >= 0.97
     assert (asked(fast, UNSEEN) == 0).mean() > 0.5
+
+
+def test_calibration_rests_on_the_members_in_any_mode(cli, run, workshop, tmp_path):
+    for mode in ("full", "fast"):
+        cli("calibrate", workshop.test_data, "-o", tmp_path / mode, "--model", run, "--mode", mode)
+    full, fast = (load(tmp_path / mode) for mode in ("full", "fast"))
+    assert fast.model.config.hate == pytest.approx(full.model.config.hate, abs=0.02)
+    assert not asked(fast, UNSEEN).all()
 
 
 def test_commands_work_when_no_member_is_asked(cli, run, workshop, tmp_path):

@@ -49,7 +49,7 @@ def run(options: Namespace) -> None:
     check_sample(data)
     clf = load_pipeline(options)
     introduce(data, clf.model)
-    before = clf.judge(data.texts)
+    before = clf.judge(data.texts, everyone=True)  # in mode fast, margins are exact only near the old threshold
     calibration, predicted, probabilities = adapt(data, before.margins, Goal(options.precision, options.recall))
     print(_line("Before:", data.hate, before.is_hate, before.hate_probability))
     print(_line("After, cross-validated:", data.hate, predicted, probabilities))

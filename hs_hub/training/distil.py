@@ -3,6 +3,7 @@
 import random
 import time
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ INT8_TEXTS = 128
 INT8_NOISE = 0.04
 
 
-def texts_to_distil(bench: Workbench) -> int:
+def _lesson_count(bench: Workbench) -> int:
     """How many texts the student learns from; 0 for a run that gets none."""
     recipe, rows = bench.recipe, len(bench.examples.rows(bench.recipe.student.data))
     return min(recipe.student.texts, TEXTS_A_ROW * rows) if recipe.families and rows >= FEWEST_ROWS else 0
@@ -48,6 +49,18 @@ def _remixes(
         if texts := [text for row in rows[corpora == corpus] if (text := examples.texts[row]).strip()]:
             remixes[corpus] = [remixed(texts, most_words, chance) for _ in range(count * len(texts) // len(rows))]
     return remixes
+
+
+def _lessons_and_trials(
+    bench: Workbench, count: int, most_words: int, chance: random.Random
+) -> tuple[list[str], dict[str, list[str]]]:
+    examples = bench.examples
+    rows = examples.rows(bench.recipe.student.data)
+    kept_back = examples.column("group")[rows] % KEPT_BACK == 0
+    lessons = list(chain(*_remixes(examples, rows[~kept_back], count, most_words, chance).values()))
+    trials = _remixes(examples, rows[kept_back], count // (KEPT_BACK - 1), most_words, chance)
+    chance.shuffle(lessons)
+    return lessons, trials
 
 
 def _bears_int8(members: list[MemberFiles], texts: list[str]) -> bool:
@@ -76,17 +89,7 @@ def _distil(bench: Workbench, count: int) -> dict[str, Any] | None:
     # The more layers it shares with the others, the less is run twice.
     host = max(transformers, key=lambda member: member.config.first_adapted_layer or 0)
     seed = derive_seed(examples.seed, "student")
-    chance, rows, most_words = (
-        random.Random(seed),
-        examples.rows(bench.recipe.student.data),
-        host.config.max_tokens // 2,
-    )
-    kept_back = examples.column("group")[rows] % KEPT_BACK == 0
-    lessons = [
-        text for some in _remixes(examples, rows[~kept_back], count, most_words, chance).values() for text in some
-    ]
-    trials = _remixes(examples, rows[kept_back], count // (KEPT_BACK - 1), most_words, chance)
-    chance.shuffle(lessons)
+    lessons, trials = _lessons_and_trials(bench, count, host.config.max_tokens // 2, random.Random(seed))
     teacher = Teacher(Judge(ensemble, device=bench.device), host)
     student = teach(teacher, lessons, seed).half().float()  # as it will be stored
     if not settle_caution(student, teacher, trials):
@@ -113,6 +116,12 @@ def _is_current(config: EnsembleConfig, bench: Workbench) -> bool:
     )
 
 
+def texts_to_distil(bench: Workbench, pending: dict[str, int]) -> int:
+    """For the plan: 0 also for a finished run that has its student."""
+    is_done = not any(pending.values()) and _is_current(EnsembleConfig(**bench.run.finished_ensemble()), bench)
+    return 0 if is_done else _lesson_count(bench)
+
+
 def with_student(config: EnsembleConfig, bench: Workbench) -> EnsembleConfig:
     """The folder holds a whole ensemble throughout, for a while without a student."""
     if _is_current(config, bench):
@@ -120,7 +129,7 @@ def with_student(config: EnsembleConfig, bench: Workbench) -> EnsembleConfig:
     folder, config = bench.run.path, replace(config, student=None)
     write_whole(folder / CONFIG, config.manifest())
     (folder / STUDENT).unlink(missing_ok=True)
-    if count := texts_to_distil(bench):
+    if count := _lesson_count(bench):
         config = replace(config, student=_distil(bench, count))
         copy_code(ensemble_code(), folder)
         write_whole(folder / CONFIG, config.manifest())

@@ -79,7 +79,7 @@ def estimate(bench: Workbench, pending: dict[str, int]) -> Cost:
                 * (below + 2 * (depth - below) * stage.epochs)
                 for stage in stages
             )
-    cost.shared_operations += sum(frozen.values()) + _student_operations(bench)
+    cost.shared_operations += sum(frozen.values()) + _student_operations(bench, texts_to_distil(bench, pending))
     return cost
 
 
@@ -88,10 +88,10 @@ def _layer_weights(settings: dict[str, Any]) -> int:
     return int(4 * settings["hidden_size"] ** 2 + 2 * settings["hidden_size"] * settings["intermediate_size"])
 
 
-def _student_operations(bench: Workbench) -> float:
+def _student_operations(bench: Workbench, count: int) -> float:
     """The whole ensemble answers each of the student's texts."""
     recipe, rows = bench.recipe, bench.examples.rows(bench.recipe.student.data)
-    if not (count := texts_to_distil(bench)):
+    if not count:
         return 0
     own, shared = 0.0, {}
     for family in recipe.families.values():
@@ -134,7 +134,7 @@ def describe(bench: Workbench, corpora: Corpora, pending: dict[str, int], cost: 
         f"  family {name}: {count} members, {pending[name]} to train; {_family_line(recipe, name)}"
         for name, count in recipe.sizes.items()
     ]
-    if texts := texts_to_distil(bench):
+    if texts := texts_to_distil(bench, pending):
         lines.append(f"  student for mode fast: {texts:,} texts, once the members are finished")
     time_needed = f"about {duration(seconds)}" if recipe.families else "a few minutes at most"
     lines.append(f"  time: {time_needed} on {device.type}, in {processes} process{'es' * (processes > 1)}")

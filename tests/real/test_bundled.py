@@ -81,7 +81,12 @@ def test_the_recorded_scores_are_what_it_scores(cli, bundled, data):
 def test_modes_and_precisions_agree(tweets):
     reference = pipeline("haspeede-ensemble", mode="reference", device="cpu")
     fast = pipeline("haspeede-ensemble", mode="fast", device="cpu")
-    assert (fast.judge(tweets[:200]).is_hate == reference.judge(tweets[:200]).is_hate).mean() >= 0.97
+    quick = fast.judge(tweets[:400])
+    assert (quick.is_hate == reference.judge(tweets[:400]).is_hate).mean() >= 0.97
+    assert (quick.members_say > 0).mean() < 0.2
+    alone = [probabilities(fast, [text])[0] for text in tweets[:60]]
+    assert alone == pytest.approx(quick.hate_probability[:60], abs=0.02)
+    assert labels(fast([*HARMLESS, DIARY * 8, DIARY * 8 + HATEFUL])) == ["not_hate"] * (len(HARMLESS) + 1) + ["hate"]
     narrow = pipeline("haspeede-ensemble", dtype="bfloat16", device="cpu")
     assert probabilities(narrow, tweets[:24]) == pytest.approx(probabilities(reference, tweets[:24]), abs=0.02)
 

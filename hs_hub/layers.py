@@ -62,47 +62,60 @@ def _attend(attention: Any, query: Tensor, key: Tensor, value: Tensor, mask: Ten
     return context.transpose(1, 2).reshape(-1, query.shape[-1])
 
 
-def _attend_padded(attention: Any, batch: Packed, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+def _attend_padded(attention: Any, batch: Packed, query: Tensor, key: Tensor, value: Tensor, first: bool) -> Tensor:
     """One call for the whole batch, which suits accelerators and gradients."""
-    queries = query[:, None] if len(query) < len(key) else batch.pad(query)
+    queries = query[:, None] if first else batch.pad(query)
     context = _attend(attention, queries, batch.pad(key), batch.pad(value), batch.mask[:, None, None, :])
     return context.index_select(0, batch.rows) if len(context) > len(query) else context
 
 
-def _attend_by_length(attention: Any, batch: Packed, *parts: Tensor) -> Tensor:
+def _attend_by_length(attention: Any, batch: Packed, query: Tensor, key: Tensor, value: Tensor, first: bool) -> Tensor:
     """One call for each run of equally long texts. Padding would move the last bit, and int8's rounding with it."""
     lengths, texts = batch.mask.sum(1).unique_consecutive(return_counts=True)
-    runs = (part.split((texts * lengths if len(part) == len(batch.ids) else texts).tolist()) for part in parts)
-    return torch.cat(
-        [
-            _attend(attention, *(part.unflatten(0, (count, -1)) for part in run))
-            for count, *run in zip(texts.tolist(), *runs, strict=True)
-        ]
-    )
+    tokens = (texts * lengths).tolist()
+    queries = texts.tolist() if first else tokens
+    runs = (part[: sum(sizes)].split(sizes) for part, sizes in ((query, queries), (key, tokens), (value, tokens)))
+    contexts = [
+        _attend(attention, *(part.unflatten(0, (count, -1)) for part in run))
+        for count, *run in zip(texts.tolist(), *runs, strict=True)
+    ]
+    return torch.cat([*contexts, query[sum(queries) :]])  # any rows will do as filler
 
 
-def _run_layer(layer: Any, batch: Packed, first_only: bool) -> Tensor:
+def _infers_on_cpu(rows: Tensor) -> bool:
+    return rows.is_cpu and not torch.is_grad_enabled()
+
+
+def _filled(rows: Tensor) -> Tensor:
+    """With filler rows up to a round number: oneDNN keeps a kernel for each shape, and each pins freed memory."""
+    missing = -len(rows) % (8 if len(rows) < 128 else 64) if _infers_on_cpu(rows) else 0
+    return functional.pad(rows, (0, 0, 0, missing)) if missing else rows
+
+
+def _run_layer(layer: Any, batch: Packed, hidden: Tensor, first_only: bool = False) -> Tensor:
     attention = layer.attention.self
     # Matrix products run in their weights' precision; sums and norms stay in float32.
     precision = attention.query.bias.dtype
-    hidden = batch.first() if first_only else batch.hidden
-    narrow = batch.hidden.to(precision)
+    narrow = hidden.to(precision)
+    if first_only:
+        hidden = _filled(batch.first())
 
     def add_and_norm(block: Any, update: Tensor, residual: Tensor) -> Tensor:
         return block.LayerNorm(residual + block.dropout(block.dense(update)))
 
-    attend = _attend_by_length if hidden.is_cpu and not torch.is_grad_enabled() else _attend_padded
+    attend = _attend_by_length if _infers_on_cpu(hidden) else _attend_padded
     query = attention.query(hidden.to(precision) if first_only else narrow)
-    context = attend(attention, batch, query, attention.key(narrow), attention.value(narrow))
+    context = attend(attention, batch, query, attention.key(narrow), attention.value(narrow), first_only)
     hidden = add_and_norm(layer.attention.output, context, hidden)
     return add_and_norm(layer.output, layer.intermediate(hidden.to(precision)), hidden)
 
 
 def run_layers(encoder: Any, batch: Packed, start: int, stop: int) -> Packed:
     """Take `batch` from the input of layer `start` to the input of layer `stop`."""
+    hidden = _filled(batch.hidden)
     for layer in encoder.encoder.layer[start:stop]:
-        batch = replace(batch, hidden=_run_layer(layer, batch, first_only=False))
-    return batch
+        hidden = _run_layer(layer, batch, hidden)
+    return replace(batch, hidden=hidden[: len(batch.hidden)])
 
 
 def run_to_vectors(encoder: Any, batch: Packed, start: int, pooling: str) -> Tensor:
@@ -111,4 +124,5 @@ def run_to_vectors(encoder: Any, batch: Packed, start: int, pooling: str) -> Ten
     if pooling == "mean":
         return run_layers(encoder, batch, start, depth).mean()
     # Only the first token is read, so the last layer need not update the others.
-    return _run_layer(encoder.encoder.layer[-1], run_layers(encoder, batch, start, depth - 1), first_only=True)
+    batch = run_layers(encoder, batch, start, depth - 1)
+    return _run_layer(encoder.encoder.layer[-1], batch, _filled(batch.hidden), first_only=True)[: len(batch.mask)]

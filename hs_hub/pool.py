@@ -67,12 +67,17 @@ class Pool:
             room -= size
             self.resident[files.name] = member
         self.holds_all = len(self.resident) == len(members)
+        if self.holds_all:
+            self.trunks.clear()
 
     def _load(self, files: MemberFiles) -> tuple[Member, int]:
         member = Member.from_files(files, self.trunks[files.trunk_key] if files.has_adapters else None)
         encoder = member.encoder
         own: nn.Module = encoder.encoder.layer[files.config.first_adapted_layer :] if files.has_adapters else encoder
         place(own, self.device, self.dtype)
+        if files.has_adapters:  # so that the member doesn't keep a second copy of them in memory
+            for layer in range(files.config.first_adapted_layer or 0):
+                encoder.encoder.layer[layer] = self.placed_trunks[files.trunk_key].encoder.layer[layer]
         member.own_parts().to(self.device)
         return member, sum(weights.nbytes for weights in (*own.parameters(), *own.buffers()))
 

@@ -15,7 +15,7 @@ Chosen = Sequence[int] | np.ndarray
 
 def batch_tokens(device: torch.device) -> int:
     """Small batches stay in a CPU's cache; an accelerator needs large ones."""
-    return 2048 if device.type == "cpu" else 32_768
+    return 1536 if device.type == "cpu" else 32_768
 
 
 class Embedded:

@@ -12,7 +12,6 @@ from ..errors import InputError
 from ..files.labels import NO_LABEL, Labelled
 from ..files.table import find_column, is_blank, listing, lookup
 from ..verdicts import Verdicts
-from .class_scores import ClassScores
 from .metrics import calibration_error, error_rates, macro_f1_interval, paired_test
 from .published import official_set, standing
 
@@ -39,6 +38,8 @@ class Evaluation:
     rival: Verdicts | None = None
 
     def _task(self, task: str, rows: np.ndarray) -> dict[str, Any]:
+        from .class_scores import ClassScores  # its libraries take 100 MB, which classifying has freed by now
+
         labels, predicted = getattr(self.data, task)[rows], getattr(self.verdicts, f"is_{task}")[rows]
         scores = ClassScores(keep_in_memory=True).compute(predictions=predicted.astype(int), references=labels)
         scores["classes"] = dict(zip((f"not_{task}", task), scores["classes"], strict=True))

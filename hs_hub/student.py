@@ -20,12 +20,19 @@ from .lexicon import Lexicon
 from .member_files import REMEDY
 from .states import Chosen, States, batch_tokens
 from .storage import first_line
+from .tokens import Windows
 
 # An exit guesses the margins of hate and of stereotype, and its own error in the first.
 HATE, STEREOTYPE, DOUBT = range(3)
 EXIT_SIZE = 64
 # An exit's say fades in over this many doubts, so that a rounding error can't make a result jump.
 FADE = 0.5
+LONGEST_SHORT_WINDOW = 32
+
+
+def is_long(windows: Windows) -> np.ndarray:
+    """1 or 0 for each window: its row in a student's `caution`."""
+    return np.array([len(ids) > LONGEST_SHORT_WINDOW for ids in windows.ids], dtype=np.int64)
 
 
 class Exit(nn.Module):
@@ -44,14 +51,19 @@ class Exit(nn.Module):
 
 
 class Student(nn.Module):
-    """`lexicon` is the mean of the members' own. `caution` is how many doubts from the threshold an exit is sure."""
+    """The exits, by the layer whose input they read.
+
+    Attributes:
+        lexicon: The mean of the members' own.
+        caution: (short, long windows) × exits: how many doubts from the threshold a guess is sure.
+    """
 
     def __init__(self, width: int, layers: Iterable[int], lexicon_size: int) -> None:
         super().__init__()
         self.layers = sorted(layers)
         self.exits = nn.ModuleDict({str(layer): Exit(width) for layer in self.layers})
         self.lexicon = Lexicon(lexicon_size, 2)
-        self.caution = nn.Buffer(torch.zeros(len(self.layers)))
+        self.caution = nn.Buffer(torch.zeros(2, len(self.layers)))
 
     @classmethod
     def load(cls, path: Path, encoder_settings: Mapping[str, Any]) -> "Student":
@@ -78,20 +90,17 @@ class Student(nn.Module):
             raise HsHubError("The student gave no number. Leave out dtype, or use mode='full'.")
         return guesses
 
-    def trust(self, guesses: np.ndarray, layer: int, threshold: float) -> np.ndarray:
-        """From 0 to 1, how sure an exit is of each label."""
-        doubts_away = np.abs(guesses[:, HATE] - threshold) / guesses[:, DOUBT]
-        return np.clip(1 + (doubts_away - self.caution[self.layers.index(layer)].item()) / FADE, 0, 1)
-
     def answer(self, stops: Mapping[int, States], threshold: float) -> tuple[np.ndarray, np.ndarray]:
         """Texts × (hate, stereotype, doubt), and for each text the share of the say that is left to the members."""
         windows = stops[self.layers[0]].windows
         guesses, left = np.zeros((len(windows.ids), 3)), np.ones(len(windows.ids))
-        for layer in self.layers:
+        cautions = self.caution.cpu().numpy()[is_long(windows)]
+        for layer, caution in zip(self.layers, cautions.T, strict=True):
             if not len(unsure := np.flatnonzero(left)):
                 break
             new = self.guess(stops[layer], unsure)[unsure]
-            trust = self.trust(new, layer, threshold)
+            doubts_away = np.abs(new[:, HATE] - threshold) / new[:, DOUBT]
+            trust = np.clip(1 + (doubts_away - caution[unsure]) / FADE, 0, 1)
             say = left[unsure] * (1 if layer == self.layers[-1] else trust)
             guesses[unsure] += say[:, None] * new
             left[unsure] *= 1 - trust

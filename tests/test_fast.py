@@ -12,7 +12,7 @@ from transformers import pipeline
 
 from hs_hub import HsHubError
 from hs_hub.quantisation import Int8Linear, has_int8
-from hs_hub.student import DOUBT
+from hs_hub.student import DOUBT, Student
 from hs_hub.verdicts import Verdicts
 
 UNSEEN = [row["text"] for row in corpus(200, seed=2)]
@@ -67,7 +67,7 @@ def test_results_do_not_jump_where_an_exit_becomes_sure(run):
     student.caution.fill_(1e4)
     margins = []
     for caution in doubts_away + np.linspace(-1, 1, 41):
-        student.caution[0] = caution
+        student.caution[:, 0] = caution
         margins.append(judge([HATE]).margins[0])
     assert 0 < np.abs(np.diff(margins)).max() < 0.25 * np.ptp(margins)
 
@@ -120,12 +120,11 @@ def test_fully_fine_tuned_and_ngram_members_teach_a_student_too(workshop, tmp_pa
     assert (asked(fast, UNSEEN) == 0).mean() > 0.5
 
 
-def test_calibration_rests_on_the_members_in_any_mode(cli, run, workshop, tmp_path):
-    for mode in ("full", "fast"):
-        cli("calibrate", workshop.test_data, "-o", tmp_path / mode, "--model", run, "--mode", mode)
-    full, fast = (load(tmp_path / mode) for mode in ("full", "fast"))
-    assert fast.model.config.hate == pytest.approx(full.model.config.hate, abs=0.02)
-    assert not asked(fast, UNSEEN).all()
+def test_calibration_rests_on_the_members_and_keeps_the_student(cli, run, workshop, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Student, "answer", lambda *_: pytest.fail("The student was asked."))
+        cli("calibrate", workshop.test_data, "-o", tmp_path / "ours", "--model", run, "--mode", "fast")
+    assert not asked(load(tmp_path / "ours"), UNSEEN).all()
 
 
 def test_commands_work_when_no_member_is_asked(cli, run, workshop, tmp_path):

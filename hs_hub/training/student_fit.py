@@ -12,7 +12,7 @@ from ..judge import Judge, blocks
 from ..member_files import MemberFiles
 from ..pool import Block
 from ..states import States
-from ..student import DOUBT, HATE, STEREOTYPE, Student
+from ..student import DOUBT, HATE, STEREOTYPE, Student, is_long
 from ..units import progress
 from ..verdicts import Verdicts
 
@@ -25,7 +25,8 @@ LEARNING_RATE = 2e-3
 WARMUP_STEPS = 50
 STEREOTYPE_WEIGHT = 0.3
 # An exit is sure of a text that lies further from the threshold than this share of its errors reach.
-ERRORS_COVERED = 0.98
+# Caution is cheaper with short windows, the first figure, than with long ones.
+ERRORS_COVERED = (0.995, 0.98)
 LEAST_CAUTION = 2.0
 FEWEST_TRIALS = 20
 
@@ -118,12 +119,16 @@ def _errors_in_doubts(student: Student, lesson: Lesson) -> np.ndarray:
 
 def settle_caution(student: Student, teacher: Teacher, trials: dict[str, list[str]]) -> bool:
     """Set each exit's caution by the corpus it does worst on. It rests on errors, so it holds at any threshold."""
-    by_corpus = [[_errors_in_doubts(student, lesson) for lesson in teacher.lessons(texts)] for texts in trials.values()]
-    reaches = [
-        np.quantile(np.concatenate(errors), ERRORS_COVERED, axis=0)
-        for errors in by_corpus
-        if sum(map(len, errors)) >= FEWEST_TRIALS
-    ]
-    if reaches:
-        student.caution.copy_(torch.from_numpy(np.max(reaches, axis=0).clip(min=LEAST_CAUTION)))
-    return bool(reaches)
+    reaches: tuple[list[np.ndarray], ...] = [], []
+    for texts in trials.values():
+        tried = [(_errors_in_doubts(student, one), is_long(one.stops[0].windows)) for one in teacher.lessons(texts)]
+        for long, covered in enumerate(ERRORS_COVERED):
+            errors = [row for rows, kinds in tried for row in rows[kinds == long]]
+            if len(errors) >= FEWEST_TRIALS:
+                reaches[long].append(np.quantile(errors, covered, axis=0))
+    if not any(reaches):
+        return False
+    # A length that the trials lack takes the other's caution.
+    cautions = [np.max(own or [*reaches[0], *reaches[1]], axis=0) for own in reaches]
+    student.caution.copy_(torch.from_numpy(np.clip(cautions, LEAST_CAUTION, None)))
+    return True

@@ -75,6 +75,16 @@ def workbook(path, **sheets):
     return path
 
 
+def test_a_workbook_is_parsed_once_for_any_number_of_passes(tmp_path):
+    rows = [["Commenti"], [], ["id", "testo"], *([number, f"riga {number}"] for number in range(600)), [], [1, 2, "x"]]
+    table = read_table(file := workbook(tmp_path / "long.xlsx", dati=rows))
+    file.unlink()
+    pairs = list(zip(table.rows(), table.rows(), strict=True))
+    assert len(pairs) == table.count == 601 and all(one == other for one, other in pairs)
+    assert pairs[300][0][:2] == (304, {"id": 300, "testo": "riga 300", "(column 3)": None})
+    assert pairs[-1][0][:2] == (605, {"id": 1, "testo": 2, "(column 3)": "x"})
+
+
 def test_workbooks_and_parquet(tmp_path, monkeypatch):
     rows = [["Commenti"], [], ["id", "Testo ", "hs"], *ROWS, [None, None]]
     assert texts(workbook(tmp_path / "one.xlsx", dati=rows)) == TEXTS

@@ -4,7 +4,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import pyarrow.parquet
 
 from ..errors import InputError
 from ..storage import first_line
+from .spool import Spool
 from .table import HEADER_ROWS, ReadOptions, Row, Table, find_header, is_blank, listing, name_columns, no_text_column
 
 MAX_UNPACKED_BYTES = 1 << 30
@@ -77,23 +78,25 @@ def _choose_sheet(book: Any, name: str, wanted: str | None) -> str:
     return str((filled or sheets)[0])
 
 
+def _width(cells: tuple[Any, ...]) -> int:
+    return next((width for width in range(len(cells), 0, -1) if not is_blank(cells[width - 1])), 0)
+
+
 def read_workbook(path: Path, name: str, options: ReadOptions) -> Table:
     with _workbook(path, name) as book:
-        title = _choose_sheet(book, name, options.sheet)
-        top = list(islice(_cells(book[title]), HEADER_ROWS))
+        lines = _cells(book[_choose_sheet(book, name, options.sheet)])
+        top = list(islice(lines, HEADER_ROWS))
         header = find_header(top, options)
         if header is None:
             raise no_text_column(name, next(filter(any, top), ()), options)
-        width = count = 0
-        for cells in islice(_cells(book[title]), header, None):
-            last = max((number for number, cell in enumerate(cells, start=1) if not is_blank(cell)), default=0)
-            width, count = max(width, last), count + bool(last)
+        body = enumerate(chain(top[header + 1 :], lines), start=header + 2)
+        filled = Spool((number, cells) for number, cells in body if _width(cells))
+    width, count = _width(top[header]), 0
+    for _, cells in filled:
+        width, count = max(width, _width(cells)), count + 1
     columns = name_columns((top[header] + (None,) * width)[:width])
 
     def rows() -> Iterator[Row]:
-        with _workbook(path, name) as book:
-            for number, cells in islice(enumerate(_cells(book[title]), start=1), header + 1, None):
-                if not all(map(is_blank, cells)):
-                    yield Row(number, dict(zip(columns, cells + (None,) * width, strict=False)))
+        return (Row(number, dict(zip(columns, cells + (None,) * width, strict=False))) for number, cells in filled)
 
-    return Table(name, "xlsx", list(columns), rows, count - 1, headers=columns, from_spreadsheet=True)
+    return Table(name, "xlsx", list(columns), rows, count, headers=columns, from_spreadsheet=True)

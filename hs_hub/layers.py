@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .dropout import drop, drops_on_cpu
+
 
 @dataclass(frozen=True)
 class Packed:
@@ -56,10 +58,14 @@ def _attend(attention: Any, query: Tensor, key: Tensor, value: Tensor, mask: Ten
     def heads(tokens: Tensor) -> Tensor:
         return tokens.unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2)
 
-    context = functional.scaled_dot_product_attention(
-        heads(query), heads(key), heads(value), mask, dropout_p=attention.dropout.p if attention.training else 0.0
-    )
-    return context.transpose(1, 2).reshape(-1, query.shape[-1])
+    query, key, value = heads(query), heads(key), heads(value)
+    if mask is not None and drops_on_cpu(attention.dropout, query):  # there is no fused kernel for this
+        scores = (query * query.shape[-1] ** -0.5) @ key.mT + mask.float().log()
+        context = drop(attention.dropout, scores.softmax(-1)) @ value
+    else:
+        share = attention.dropout.p if attention.training else 0.0
+        context = functional.scaled_dot_product_attention(query, key, value, mask, dropout_p=share)
+    return context.transpose(1, 2).flatten(2).flatten(0, 1)
 
 
 def _attend_padded(attention: Any, batch: Packed, query: Tensor, key: Tensor, value: Tensor, first: bool) -> Tensor:
@@ -101,7 +107,7 @@ def _run_layer(layer: Any, batch: Packed, hidden: Tensor, first_only: bool = Fal
         hidden = _filled(batch.first())
 
     def add_and_norm(block: Any, update: Tensor, residual: Tensor) -> Tensor:
-        return block.LayerNorm(residual + block.dropout(block.dense(update)))
+        return block.LayerNorm(residual + drop(block.dropout, block.dense(update)))
 
     attend = _attend_by_length if _infers_on_cpu(hidden) else _attend_padded
     query = attention.query(hidden.to(precision) if first_only else narrow)

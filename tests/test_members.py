@@ -17,10 +17,11 @@ from transformers import (
 )
 
 from hs_hub import HsHubError, MlpMember, prepare_text
+from hs_hub.dropout import drop
 from hs_hub.encoders import with_adapters
 from hs_hub.layers import embed, run_layers, run_to_vectors
 from hs_hub.modeling_member import masked_loss
-from hs_hub.training.adapters import adaptable, trained_adapters
+from hs_hub.training.adapters import adaptable, set_dropout, trained_adapters
 
 WORDY = [text for text in TEXTS if text]
 
@@ -36,6 +37,33 @@ def test_the_packed_forward_pass_equals_the_stock_one(workshop, kind):
     torch.testing.assert_close(
         run_to_vectors(encoder, lower, 1, "mean"), (stock * mask[..., None]).sum(1) / mask.sum(1, True)
     )
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_dropout_drops_its_share_independently_keeps_the_mean_and_follows_the_seed(share):
+    dropout, ones = torch.nn.Dropout(share), torch.ones(100_001, 3)
+    torch.manual_seed(0)
+    first, second = drop(dropout, ones), drop(dropout, ones)
+    gone = (first == 0).flatten()
+    assert first.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
+    assert [gone[at::4].float().mean().item() for at in range(4)] == pytest.approx([share] * 4, abs=0.01)
+    assert (gone[1:] & gone[:-1]).float().mean().item() == pytest.approx(share**2, abs=0.005)
+    torch.manual_seed(0)
+    assert torch.equal(drop(dropout, ones), first) and not torch.equal(first, second)
+    assert drop(dropout, ones.bfloat16()).dtype == torch.bfloat16 and torch.equal(drop(dropout.eval(), ones), ones)
+
+
+@pytest.mark.parametrize("pooling", ["first", "mean"])
+def test_the_pass_that_trains_differs_only_by_its_dropout(workshop, pooling):
+    encoder = AutoModel.from_pretrained(workshop.encoders["bert"]).eval()
+    batch = AutoTokenizer.from_pretrained(workshop.encoders["bert"])(TEXTS, padding=True, return_tensors="pt")
+    packed = embed(encoder, batch.input_ids, batch.attention_mask.bool())
+    expected = run_to_vectors(encoder, packed, 0, pooling)
+    torch.manual_seed(0)
+    set_dropout(encoder.train(), 1e-12)
+    torch.testing.assert_close(run_to_vectors(encoder, packed, 0, pooling), expected)
+    encoder.encoder.layer[0].attention.self.dropout.p = 0.5
+    assert not torch.allclose(run_to_vectors(encoder, packed, 0, pooling), expected, atol=0.01)
 
 
 def test_merged_adapters_equal_pefts_and_leave_the_base_alone(workshop):

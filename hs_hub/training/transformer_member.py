@@ -26,7 +26,8 @@ from .shared_stage import seen_by_shared
 from .workbench import Workbench
 
 ATTEMPTS = 3
-COLLAPSE_ROWS = 100
+# Of each class. A few clear a sound member; only one that seems collapsed is shown more.
+COLLAPSE_ROWS = (8, 100)
 
 
 def _train(
@@ -67,11 +68,12 @@ def _add_lexicon(
 
 def _has_collapsed(member: Member, states: States, windows: np.ndarray, labels: np.ndarray) -> bool:
     """Whether it gives one answer to texts of both classes that it was trained on."""
-    shown = np.concatenate(
-        [np.random.RandomState(0).permutation(windows[labels == label])[:COLLAPSE_ROWS] for label in (0, 1)]
-    )
-    logits = window_logits(member, states, np.unique(shown))[shown, 0]
-    return len(set(logits >= 0)) < 2
+    by_class = [np.random.RandomState(0).permutation(windows[labels == label]) for label in (0, 1)]
+    for count in COLLAPSE_ROWS:
+        shown = np.unique(np.concatenate([own[:count] for own in by_class]))
+        if len(set(window_logits(member, states, shown)[shown, 0] >= 0)) > 1:
+            return False
+    return True
 
 
 def write_member(

@@ -11,6 +11,11 @@ from .peers import PEER, papers_way, tuned_peer
 STOCK_BATCHES = (1, 8, 32)
 TEXTS = 320
 LONG_TEXTS = 24
+JOINED = 8
+
+
+def _joined(posts: list[str]) -> list[str]:
+    return [" ".join(posts[at : at + JOINED]) for at in range(0, len(posts), JOINED)]
 
 
 def _one_by_one(clf: Any, texts: list[str]) -> list[Any]:
@@ -18,12 +23,14 @@ def _one_by_one(clf: Any, texts: list[str]) -> list[Any]:
 
 
 def run(data: str) -> None:
-    tweets, headlines = (table.texts for table in official(data, "test"))
-    posts = distinct(tweets, TEXTS + 8 * LONG_TEXTS)
+    tweets, headlines = official(data, "test")
+    posts = distinct(tweets.texts, TEXTS + JOINED * LONG_TEXTS)
+    harmless = [text for text, hate in zip(tweets.texts, tweets.hate, strict=True) if not hate]
     sets = {
         "tweets": posts[:TEXTS],
-        "headlines": distinct(headlines, TEXTS),
-        "long texts": [" ".join(posts[at : at + 8]) for at in range(TEXTS, len(posts), 8)],
+        "headlines": distinct(headlines.texts, TEXTS),
+        "long texts": _joined(posts[TEXTS:]),
+        "long texts without hate": _joined(distinct(harmless, JOINED * LONG_TEXTS)),
     }
     full, fast = (detector(mode=mode, device="cpu") for mode in ("full", "fast"))
     stock, tuned = pipeline("text-classification", model=PEER, device="cpu", truncation=True), tuned_peer()

@@ -13,7 +13,7 @@ from .modeling_ensemble import Ensemble
 from .pool import Block, Pool
 from .quantisation import has_int8
 from .splitting import groups
-from .student import Student
+from .student import Answer, Student
 from .verdicts import Verdicts
 from .vote import Calibration, Vote
 
@@ -104,12 +104,13 @@ class Judge:
         if may_skip and vote == self.config.vote and self._student:
             student, host = self._student
             block = Block(self.pool, texts, members, host, student.layers)
-            guesses, members_say = student.answer(block.stops, self._threshold)
+            answer = student.answer(block.stops, self._threshold)
+            block.narrow(host.reader_key, answer.open_windows)
         else:
-            block = Block(self.pool, texts, members)
-            guesses, members_say = np.zeros((len(texts), 3)), np.ones(len(texts))
+            block, answer = Block(self.pool, texts, members), Answer.none(len(texts))
         stop_early = may_skip and vote.method != "soft"
-        return self.ask_members(block, np.flatnonzero(members_say), vote, columns, stop_early), guesses, members_say
+        logits = self.ask_members(block, np.flatnonzero(answer.members_say), vote, columns, stop_early)
+        return np.maximum(logits, answer.floors[:, None]), answer.guesses, answer.members_say
 
     def __call__(self, texts: Iterable[str], vote: Vote | None = None, *, everyone: bool = False) -> Verdicts:
         """Judge texts; each member runs at most once for each. With `everyone`, also members that no run draws."""

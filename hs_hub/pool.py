@@ -1,6 +1,7 @@
 """Members in memory. A pool maps texts to their logits, running what members share only once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -128,6 +129,10 @@ class Block:
         for layer in layers:
             _extend(chain, layer, member.encoder)
         return {layer: chain[layer] for layer in layers}
+
+    def narrow(self, reader_key: object, of_text: list[list[int]]) -> None:
+        """From now on, members with this reader see only these of each text's windows."""
+        self.windows[reader_key] = replace(self.windows[reader_key], of_text=of_text)
 
     def _window_logits(self, files: MemberFiles, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if files.is_ngram:

@@ -5,8 +5,10 @@ shared layers that it has been through are not run again.
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import chain, compress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -33,6 +35,20 @@ LONGEST_SHORT_WINDOW = 32
 def is_long(windows: Windows) -> np.ndarray:
     """1 or 0 for each window: its row in a student's `caution`."""
     return np.array([len(ids) > LONGEST_SHORT_WINDOW for ids in windows.ids], dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the student says of some texts, and what it leaves to the members."""
+
+    guesses: np.ndarray  # texts × (hate, stereotype, doubt)
+    members_say: np.ndarray
+    floors: np.ndarray  # texts × (hate, stereotype): the highest guesses among the windows that it is sure of
+    open_windows: list[list[int]]  # the others
+
+    @classmethod
+    def none(cls, texts: int) -> Self:
+        return cls(np.zeros((texts, 3)), np.ones(texts), np.full((texts, 2), -np.inf, np.float32), [])
 
 
 class Exit(nn.Module):
@@ -90,25 +106,39 @@ class Student(nn.Module):
             raise HsHubError("The student gave no number. Leave out dtype, or use mode='full'.")
         return guesses
 
-    def answer(self, stops: Mapping[int, States], threshold: float) -> tuple[np.ndarray, np.ndarray]:
-        """Texts × (hate, stereotype, doubt), and for each text the share of the say that is left to the members."""
+    def _follow(self, stops: Mapping[int, States], threshold: float) -> tuple[np.ndarray, np.ndarray]:
+        """For each window of each text: its (hate, stereotype, doubt), and the share of the say left to the members."""
         windows = stops[self.layers[0]].windows
-        guesses, left = np.zeros((len(windows.ids), 3)), np.ones(len(windows.ids))
-        cautions = self.caution.cpu().numpy()[is_long(windows)]
+        # Texts can share a window, and need to follow it to different depths.
+        counts = np.array([len(own) for own in windows.of_text], dtype=np.int64)
+        text, window = np.repeat(np.arange(len(counts)), counts), np.fromiter(chain(*windows.of_text), np.int64)
+        guesses, left, unsettled = np.zeros((len(window), 3)), np.ones(len(window)), np.ones(len(counts))
+        cautions = self.caution.cpu().numpy()[is_long(windows)[window]]
         for layer, caution in zip(self.layers, cautions.T, strict=True):
             if not len(unsure := np.flatnonzero(left)):
                 break
-            new = self.guess(stops[layer], unsure)[unsure]
+            new = self.guess(stops[layer], np.unique(window[unsure]))[window[unsure]]
             doubts_away = np.abs(new[:, HATE] - threshold) / new[:, DOUBT]
-            trust = np.clip(1 + (doubts_away - caution[unsure]) / FADE, 0, 1)
-            say = left[unsure] * (1 if layer == self.layers[-1] else trust)
-            guesses[unsure] += say[:, None] * new
-            left[unsure] *= 1 - trust
-        answers, open_shares = np.zeros((len(windows.of_text), 3)), np.ones(len(windows.of_text))
-        for text, own in enumerate(windows.of_text):
-            if own:
-                strongest = own[guesses[own, HATE].argmax()]
-                answers[text] = guesses[strongest, HATE], guesses[own, STEREOTYPE].max(), guesses[strongest, DOUBT]
-                # One window that is surely hate settles a text; otherwise all must be sure.
-                open_shares[text] = left[own][guesses[own, HATE] >= threshold].min(initial=left[own].max())
-        return answers, open_shares
+            sure = left[unsure] * np.clip(1 + (doubts_away - caution[unsure]) / FADE, 0, 1)
+            # One window that is surely hate settles its text, and the text's other windows stop with it.
+            settled = np.zeros(len(counts))
+            np.maximum.at(settled, text[unsure], sure * (new[:, HATE] >= threshold))
+            unsettled -= settled
+            still_left = np.minimum(left[unsure] - sure, unsettled[text[unsure]])
+            guesses[unsure] += (left[unsure] - (0 if layer == self.layers[-1] else still_left))[:, None] * new
+            left[unsure] = still_left
+        return guesses, left
+
+    def answer(self, stops: Mapping[int, States], threshold: float) -> Answer:
+        guesses, left = self._follow(stops, threshold)
+        of_text = stops[self.layers[0]].windows.of_text
+        answer, start = Answer.none(len(of_text)), 0
+        for text, windows in enumerate(of_text):
+            own, shares = guesses[start : start + len(windows)], left[start : start + len(windows)]
+            start += len(windows)
+            answer.open_windows.append(list(compress(windows, shares)))
+            if windows:
+                answer.guesses[text] = own[own[:, HATE].argmax()]
+                answer.guesses[text, STEREOTYPE], answer.members_say[text] = own[:, STEREOTYPE].max(), shares.max()
+                answer.floors[text] = own[shares == 0, :DOUBT].max(0, initial=-np.inf)
+        return answer

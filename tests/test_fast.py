@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from tiny import CALM, HATE, ONE_FAMILY, PLAIN, TEXTS, corpus, edit_json, make_encoder, probabilities
 from transformers import pipeline
 
-from hs_hub import HsHubError
+from hs_hub import HsHubError, pool
 from hs_hub.quantisation import Int8Linear, has_int8
 from hs_hub.student import DOUBT, Student
 from hs_hub.verdicts import Verdicts
@@ -78,6 +78,52 @@ def test_long_blank_and_no_texts(fast):
     assert fast.judge(texts).is_hate.tolist() == [False, True, False, True]
     assert probabilities(fast, texts) == pytest.approx([probabilities(fast, [text])[0] for text in texts], abs=1e-4)
     assert isinstance(fast.judge([]), Verdicts) and not len(fast.judge([]).margins)
+
+
+def test_a_surely_hateful_window_stops_the_others_of_its_own_text_alone(run, monkeypatch):
+    judge = load(run, dtype=torch.float32).judge
+    student, _ = judge._student
+    harmless = " ".join(np.random.RandomState(0).choice(PLAIN, 200))
+    hateful, guess, tried = f"{harmless} odio schifo feccia", student.guess, []
+
+    def sure_only_of_hate_at_first(states, chosen):
+        tried.append(states.layer)
+        guesses = guess(states, chosen)
+        if states.layer == 0:
+            rude = np.array([rude_id in ids for ids in states.windows.ids])
+            guesses[:, 0], guesses[:, DOUBT] = np.where(rude, 5, -5), np.where(rude, 0.01, 100)
+        return guesses
+
+    (rude_id,) = judge.pool.readers[judge._student[1].reader_key].tokenize(["odio"])[0]
+    monkeypatch.setattr(student, "guess", sure_only_of_hate_at_first)
+    alone = judge([hateful])
+    assert tried == [0] and alone.is_hate.all() and not alone.members_say.any()
+    both = judge([hateful, harmless])
+    assert both.guesses == pytest.approx(np.vstack([alone.guesses, judge([harmless]).guesses]), abs=1e-4)
+
+
+def test_members_read_only_the_windows_that_the_student_is_unsure_of(run, monkeypatch):
+    judge = load(run, dtype=torch.float32).judge
+    student, host = judge._student
+    text = " ".join(np.random.RandomState(0).choice(PLAIN, 200)) + " odio schifo feccia"
+    last = judge.pool.readers[host.reader_key].read([text]).of_text[0][-1]
+    window_logits, read = pool.window_logits, []
+
+    def unsure_of_the_end(states, chosen):
+        guesses = np.tile(np.float32([-5, 50, 0.01]), (len(states.windows.ids), 1))
+        guesses[last] = 0, -5, 100
+        return guesses
+
+    def recording(member, states, chosen):
+        if member.files.reader_key == host.reader_key:
+            read.append(list(chosen))
+        return window_logits(member, states, chosen)
+
+    monkeypatch.setattr(student, "guess", unsure_of_the_end)
+    monkeypatch.setattr(pool, "window_logits", recording)
+    verdicts = judge([text])
+    assert read and all(chosen == [last] for chosen in read)
+    assert verdicts.is_hate.all() and verdicts.stereotype_margins.tolist() == [50]
 
 
 def test_the_student_speaks_only_for_the_vote_that_taught_it(run, fast, tmp_path):

@@ -5,7 +5,10 @@ import os
 import socket
 from argparse import ArgumentParser, Namespace
 
+import torch
+
 from ..errors import HsHubError
+from ..pipeline_ensemble import EnsemblePipeline
 from .options import add_model_options, load_pipeline, model_name
 
 KEY_VARIABLE = "HS_HUB_API_KEY"
@@ -34,6 +37,16 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _load_without_workers(options: Namespace) -> EnsemblePipeline:
+    """Once two threads have OpenMP workers, these sleep between operations, which costs a tenth of the speed."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return load_pipeline(options)
+    finally:
+        torch.set_num_threads(threads)
+
+
 def run(options: Namespace) -> None:
     key = options.api_key or os.environ.get(KEY_VARIABLE)
     if not key and not is_loopback(options.host):
@@ -47,7 +60,7 @@ def run(options: Namespace) -> None:
             'Serving needs FastAPI and uvicorn. In the project\'s folder, run: pip install ".[serve]"'
         ) from error
     with listen(options.host, options.port) as listener:
-        clf = load_pipeline(options)
+        clf = _load_without_workers(options)
         licence = (clf.model.config.about.get("licence") or "none stated").upper()
         note = " (non-commercial use only)" if "-NC" in licence else ""
         print(

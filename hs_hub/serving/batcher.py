@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,12 +26,13 @@ class _Request:
 
 
 class Batcher:
-    """One batch runs at a time, in a thread, so the server stays free to accept and to refuse."""
+    """One batch runs at a time, always in the same thread, so the server stays free to accept and to refuse."""
 
     def __init__(self, classify: Callable[..., list[Any]], limit: int = MAX_WAITING_TEXTS) -> None:
         self.classify = classify
         self.limit = limit
         self._waiting: deque[_Request] = deque()
+        self._thread = ThreadPoolExecutor(1)
         self._worker: asyncio.Task[None] | None = None
 
     async def submit(self, texts: list[str], options: dict[str, Any]) -> list[Any]:
@@ -61,7 +63,7 @@ class Batcher:
     async def _answer(self, batch: list[_Request]) -> None:
         texts = [text for request in batch for text in request.texts]
         try:
-            results = iter(await asyncio.to_thread(self.classify, texts, **batch[0].options))
+            results = iter(await asyncio.wrap_future(self._thread.submit(self.classify, texts, **batch[0].options)))
         except Exception as error:
             for request in batch:
                 if len(batch) > 1:  # only the request that caused it should fail

@@ -144,7 +144,10 @@ class MemberFiles:
     def trunk(self) -> Any:
         """The encoder under an adapter member's own adapters."""
         with self.reading():
-            encoder = load_encoder(self.config.encoder_settings, state_dict=load_file(self._base_file(WEIGHTS, BASE)))
+            file = self._base_file(WEIGHTS, BASE)
+            # Word vectors stay mapped, as few are read. Mapped layers would stay resident after they are replaced.
+            layers = {key: tensor.clone() for key, tensor in load_file(file).items() if ".layer." in key}
+            encoder = load_encoder(self.config.encoder_settings, state_dict=load_file(file) | layers)
             if self.config.shared_adapter:
                 encoder = with_adapters(encoder, under("encoder.", load_file(self.path(SHARED))))
             return encoder

@@ -1,4 +1,5 @@
 import csv
+import datetime
 import gzip
 import io
 import json
@@ -83,6 +84,16 @@ def test_a_workbook_is_parsed_once_for_any_number_of_passes(tmp_path):
     assert len(pairs) == table.count == 601 and all(one == other for one, other in pairs)
     assert pairs[300][0][:2] == (304, {"id": 300, "testo": "riga 300", "(column 3)": None})
     assert pairs[-1][0][:2] == (605, {"id": 1, "testo": 2, "(column 3)": "x"})
+
+
+def test_a_labelled_workbook_gives_the_texts_that_its_csv_would(tmp_path):
+    rows = [[1, None, 0], [2, 100, 0], [3, 3.5, 1], [4, datetime.time(10, 30), 0], [5, "ciao", 1]]
+    files = (
+        workbook(tmp_path / "a.xlsx", dati=[["id", "text", "hs"], *rows]),
+        save(tmp_path, "a.csv", delimited(rows=rows)),
+    )
+    for file in files:
+        assert read_labelled(read_table(file)).texts == ["", "100", "3.5", "10:30:00", "ciao"]
 
 
 def test_workbooks_and_parquet(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..text import check_text
-from .reader import text_of
+from .reader import row_text
 from .table import Record, Table, empty_file, find_column, is_blank, listing, lookup, plain_name
 
 LABEL_NAMES = ("hs", "label", "odio", "hate", "label_gold", "is_hate", "hate_speech", "hateful", "etichetta", "labels")
@@ -99,8 +99,7 @@ def read_labelled(table: Table, options: LabelOptions | None = None) -> Labelled
         missing = is_blank(second) or second != second
         if not missing and _spelling(second) not in YES_OR_NO:
             raise InputError(f"{where}: {second!r:.40} in {stereotype_column!r} is not a label. Use 0, 1 or nothing.")
-        text = text_of(row.record, str(table.text_column))
-        texts.append(check_text(str(text) if isinstance(text, int) else text, f"{where}: the text"))
+        texts.append(check_text(row_text(table, row), f"{where}: the text"))
         ids.append(str(row.record.get(id_column or "", row.line)))
         hate.append(label)
         stereotype.append(NO_LABEL if missing else YES_OR_NO[_spelling(second)])

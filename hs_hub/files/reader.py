@@ -10,7 +10,18 @@ from .binary import read_parquet, read_workbook
 from .delimited import DELIMITERS, find_layout, read_delimited
 from .records import read_json, read_json_lines, read_lines
 from .source import Source
-from .table import TEXT_NAMES, ReadOptions, Record, Table, empty_file, find_column, is_blank, lookup, no_text_column
+from .table import (
+    TEXT_NAMES,
+    ReadOptions,
+    Record,
+    Row,
+    Table,
+    empty_file,
+    find_column,
+    is_blank,
+    lookup,
+    no_text_column,
+)
 
 SUFFIXES = {
     **{".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"},
@@ -88,6 +99,14 @@ def read_table(path: str | Path, options: ReadOptions | None = None, name: str |
     if file is None:
         raise InputError(f"{kind} can't be read from a pipe. Give the file's name.")
     return choose_text_column(BINARY_READERS[kind](file, name, options), options)
+
+
+def row_text(table: Table, row: Row) -> Any:
+    """As CSV would give it: a comment such as 100 may be stored as a number, and in a workbook 1/2 as a date."""
+    text = text_of(row.record, str(table.text_column))
+    if table.format == "xlsx":
+        return "" if text is None else str(text)
+    return str(text) if isinstance(text, int | float) and not isinstance(text, bool) and text == text else text
 
 
 def text_of(record: Record, column: str) -> Any:

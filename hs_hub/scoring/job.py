@@ -10,7 +10,7 @@ from queue import Queue
 from typing import IO, Any
 
 from ..errors import HsHubError
-from ..files.reader import text_of
+from ..files.reader import row_text
 from ..files.table import Row, Table
 from ..files.writers import WRITERS, Output
 from ..splitting import groups
@@ -24,10 +24,8 @@ BLOCK_CHARACTERS_A_ROW = 2000
 
 
 def _scorable(table: Table, row: Row) -> str | None:
-    text = text_of(row.record, str(table.text_column))
-    if isinstance(text, int | float) and not isinstance(text, bool) and text == text:
-        return str(text)  # a spreadsheet stores a comment such as 100 as a number
-    missing = not isinstance(text, str) or (not text and table.format in ("csv", "tsv"))
+    text = row_text(table, row)
+    missing = not isinstance(text, str) or (not text and table.format in ("csv", "tsv", "xlsx"))
     return None if missing or len(text) > MAX_CHARACTERS else text
 
 

@@ -96,6 +96,14 @@ def test_a_labelled_workbook_gives_the_texts_that_its_csv_would(tmp_path):
         assert read_labelled(read_table(file)).texts == ["", "100", "3.5", "10:30:00", "ciao"]
 
 
+def test_a_labelled_file_whose_texts_are_all_blank_is_refused(tmp_path):
+    rows = [[1, None, 0], [2, " ", 1]]
+    book = workbook(tmp_path / "a.xlsx", dati=[["id", "text", "hs"], *rows])
+    for file in (book, save(tmp_path, "a.csv", delimited(rows=rows))):
+        with pytest.raises(HsHubError, match="has no text in 'text'"):
+            read_labelled(read_table(file))
+
+
 def test_workbooks_and_parquet(tmp_path, monkeypatch):
     rows = [["Commenti"], [], ["id", "Testo ", "hs"], *ROWS, [None, None]]
     assert texts(workbook(tmp_path / "one.xlsx", dati=rows)) == TEXTS

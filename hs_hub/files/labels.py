@@ -107,6 +107,8 @@ def read_labelled(table: Table, options: LabelOptions | None = None) -> Labelled
         counts[spelling, label] += 1
     if not texts:
         raise empty_file(table.name)
+    if all(map(is_blank, texts)):
+        raise InputError(f"{table.name} has no text in {table.text_column!r}. Name another column with --text-column.")
     if options.hate_value is not None and not any(hate):
         found = listing(spelling for spelling, _ in counts)
         raise InputError(

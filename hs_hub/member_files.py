@@ -145,7 +145,8 @@ class MemberFiles:
         """The encoder under an adapter member's own adapters."""
         with self.reading():
             file = self._base_file(WEIGHTS, BASE)
-            # Word vectors stay mapped, as few are read. Mapped layers would stay resident after they are replaced.
+            # Word vectors stay mapped, as few are read. Layers are copied from a mapping of their own, which then
+            # closes: in the same one they would stay resident after they are replaced.
             layers = {key: tensor.clone() for key, tensor in load_file(file).items() if ".layer." in key}
             encoder = load_encoder(self.config.encoder_settings, state_dict=load_file(file) | layers)
             if self.config.shared_adapter:

@@ -3,9 +3,10 @@
 import pickle
 import weakref
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from tempfile import TemporaryFile
 from typing import Generic, TypeVar
+
+from ..splitting import groups
 
 Item = TypeVar("Item")
 BATCH = 256
@@ -18,8 +19,7 @@ class Spool(Generic[Item]):
         self._file = TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._starts = []
-        items = iter(items)
-        while batch := list(islice(items, BATCH)):
+        for batch in groups(items, BATCH, lambda _: 1, BATCH):
             self._starts.append(self._file.tell())
             pickle.dump(batch, self._file)
 

@@ -15,7 +15,8 @@ from sklearn.svm import SVC
 
 from hs_hub import prepare_text
 from hs_hub.evaluation.metrics import macro_f1
-from hs_hub.training.examples import derive_seed, read_corpora
+from hs_hub.training.corpora import read_corpora
+from hs_hub.training.examples import derive_seed
 from hs_hub.training.ngram_fit import SVM_C, estimator
 from hs_hub.training.recipe import load_recipe
 from hs_hub.training.run import train
@@ -38,9 +39,9 @@ def run(data: str) -> None:
         marks.append(time.perf_counter())
         ours = [result["label"] == "hate" for result in detector(model=folder)(texts)]
         marks.append(time.perf_counter())
-    plain.fit([prepare_text(text) for text in corpus.texts], corpus.hate)
+    plain.fit([prepare_text(text, "cased-2") for text in corpus.texts], corpus.hate)
     marks.append(time.perf_counter())
-    theirs = plain.predict([prepare_text(text) for text in texts])
+    theirs = plain.predict([prepare_text(text, "cased-2") for text in texts])
     our_fit, our_answers, plain_fit, plain_answers = np.diff([*marks, time.perf_counter()])
     header("Seconds", "ours", "StackingClassifier", "ratio")
     row(f"training on {len(corpus.texts):,} tweets", our_fit, plain_fit, plain_fit / our_fit)

@@ -13,7 +13,7 @@ from datasets import Dataset
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments
 
 from hs_hub.files.labels import Labelled
-from hs_hub.training.examples import Corpora
+from hs_hub.training.corpora import Corpora
 from hs_hub.training.recipe import MAIN, Distilling, Recipe, TransformerFamily, load_recipe
 from hs_hub.training.run import train
 
@@ -49,7 +49,7 @@ def run(data: str) -> None:
     sample = whole.take(rows)
     no_student = Distilling(texts=0)  # it comes after the members, and the peer has none
     bundled = load_recipe("bundled").model_copy(update={"student": no_student})
-    encoder = bundled.families["minilm-mean"].encoder
+    encoder = bundled.families["mpnet-mean"].encoder
     # The bundled recipe's other corpora get a token few rows, so that both sides read the same texts.
     corpora = Corpora({name: [sample if name == MAIN else sample.take([0])] for name in bundled.data}, [], None)
     header(f"Seconds for a member, {ROWS} tweets", "ours", "stock Trainer", "ratio")

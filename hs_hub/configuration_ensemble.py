@@ -8,11 +8,12 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 from .errors import HsHubError
+from .outputs import FURTHER_OUTPUTS
 from .storage import COMMIT, CONFIG, FORMAT_VERSION, MEMBER_FILES, NAME, check_format, first_line, json_bytes
 from .vote import Calibration, Vote
 
 TASK = "haspeede-ensemble"
-STORED = ("model_type", "format_version", "families", "voting", "hate", "stereotype", "student", "about")
+STORED = ("model_type", "format_version", "families", "voting", "hate", *FURTHER_OUTPUTS, "student", "about")
 REMOTE_CODE = {
     "auto_map": {"AutoConfig": "configuration_ensemble.EnsembleConfig", "AutoModel": "modeling_ensemble.Ensemble"},
     "custom_pipelines": {TASK: {"impl": "pipeline_ensemble.EnsemblePipeline", "pt": ["AutoModel"]}},
@@ -44,6 +45,8 @@ class EnsembleConfig(PreTrainedConfig):
         voting: The fields of a `Vote`.
         hate: The fields of Task A's `Calibration`.
         stereotype: The same for Task B, or `None` without that output.
+        toxicity: Likewise for insults and threats against anyone.
+        targets: Likewise, one for all the groups that hate may attack.
         student: For `fast`, or `None`: its file's `checksum`, the `fingerprint` of its `teacher`, the `host` member
             whose layers it reads, and whether the ensemble `bears_int8`.
         about: The recipe's name, the licence, the data's credits and the measured results.
@@ -56,6 +59,8 @@ class EnsembleConfig(PreTrainedConfig):
     voting: dict[str, Any] = field(default_factory=dict)
     hate: dict[str, float] = field(default_factory=dict)
     stereotype: dict[str, float] | None = None
+    toxicity: dict[str, float] | None = None
+    targets: dict[str, float] | None = None
     student: dict[str, Any] | None = None
     about: dict[str, Any] = field(default_factory=dict)
 
@@ -73,7 +78,7 @@ class EnsembleConfig(PreTrainedConfig):
             if len({entry["name"] for entry in self.entries}) < len(self.entries):
                 raise ValueError("two members have the same name")
             self.vote.check(self.sizes)
-            for calibration in (self.hate, self.stereotype or {}):
+            for calibration in (self.hate, *(getattr(self, output) or {} for output in FURTHER_OUTPUTS)):
                 Calibration(**{key: float(value) for key, value in calibration.items()})
             if self.student and not {"checksum", "teacher", "host"} <= self.student.keys():
                 raise ValueError("the student lacks its checksum, teacher or host")
@@ -116,4 +121,5 @@ class EnsembleConfig(PreTrainedConfig):
             ]
             for family, members in self.families.items()
         }
-        return json_bytes({key: getattr(self, key) for key in STORED} | {"families": families} | REMOTE_CODE)
+        stored = {key: getattr(self, key) for key in STORED}
+        return json_bytes(stored | {"format_version": FORMAT_VERSION, "families": families} | REMOTE_CODE)

@@ -5,6 +5,7 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
+from .outputs import output_columns
 from .storage import FORMAT_VERSION, check_format
 
 LABELS = ("not_hate", "hate")
@@ -19,12 +20,16 @@ class MemberConfig(PreTrainedConfig):
         base_revision: The commit that an adapter member's encoder and tokenizer download from. Without one, they
             lie in the member's folder.
         first_adapted_layer: The lowest layer with the member's own adapters; `None` if all of it was fine-tuned.
+            A member with only a head of its own has the number of layers here.
         shared_adapter: Whether an adapter common to several members lies under the member's own.
-        pooling: `first` for the first token, or `mean`.
+        pooling: `first` for the first token, `mean`, or `attention` for a mean that the member's own query weights.
         stereotype: Whether a second output answers Task B.
+        toxicity: Whether an output tells insults and threats against anyone.
+        targets: Whether there is an output for each group that hate may attack.
         lexicon_size: The buckets of a linear model over tokens that is added to the head; 0 for none.
         text_profile: The profile to pass to `prepare_text`.
         max_tokens: The longest text read in one piece.
+        harmless_logit: What it usually gives a harmless text, by which `join_windows` weighs a long text's windows.
         probes: Texts with the token ids that they had in training.
         about: The recipe's name, the licence and the data's credits.
     """
@@ -37,9 +42,12 @@ class MemberConfig(PreTrainedConfig):
     shared_adapter: bool = False
     pooling: str = "first"
     stereotype: bool = False
+    toxicity: bool = False
+    targets: bool = False
     lexicon_size: int = 0
     text_profile: str = "cased"
     max_tokens: int = 100
+    harmless_logit: float | None = None
     probes: dict[str, list[int]] = field(default_factory=dict)
     about: dict[str, Any] = field(default_factory=dict)
 
@@ -53,6 +61,16 @@ class MemberConfig(PreTrainedConfig):
             "AutoConfig": f"configuration_member.{type(self).__name__}",
             "AutoModelForSequenceClassification": model,
         }
+
+    @property
+    def lexicon_outputs(self) -> list[int]:
+        """Those of the outputs that the lexicon adds to. The head alone finds targets well enough."""
+        return output_columns(self.stereotype, self.toxicity)
+
+    @property
+    def outputs(self) -> list[int]:
+        """The places in `OUTPUTS` of the head's neurons."""
+        return output_columns(self.stereotype, self.toxicity, self.targets)
 
 
 class SingleMemberConfig(MemberConfig):

@@ -102,7 +102,7 @@ def place(module: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
     """Move `module` to `device`, with its matrix products in `dtype`."""
     for name, part in list(module.named_modules()):
         if isinstance(part, nn.Linear):
-            module.set_submodule(name, Int8Linear(part) if dtype == torch.int8 else part.to(dtype))
+            module.set_submodule(name, Int8Linear(part.weight, part.bias) if dtype == torch.int8 else part.to(dtype))
     module.to(device)
 
 

@@ -2,20 +2,24 @@
 
 import re
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import regex
 
 from .judge import Judge
+from .markup import tag_spans
 from .splitting import overlapping
-from .text import LINK, MENTION, PLACEHOLDER
+from .text import MENTION, PLACEHOLDER, TIGHT_LINK
 from .vote import Vote
+from .words import SPACED_LETTERS
 
 # Links and handles are matched so as to be skipped whole.
 UNIT = regex.compile(
-    rf"(?P<skip>(?i:{LINK.pattern})|{PLACEHOLDER.pattern}|{MENTION.pattern}|&#?\w+;)"
-    r"|#?\w(?:[\w\p{Cf}]|[@$*](?=\w))*|(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X"
+    rf"{SPACED_LETTERS.pattern}|(?P<skip>(?i:{TIGHT_LINK.pattern})|{PLACEHOLDER.pattern}|{MENTION.pattern}|&#?\w+;)"
+    r"|#\w[\w\p{Cf}]*|[^\W_](?:[^\W_]|\p{Cf}|[@$€!*]++(?=[^\W_]))*"
+    r"|(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X"
 )
 PASSAGE_WORDS = 50
 PASSAGE_CHARACTERS = 600
@@ -33,6 +37,15 @@ def word_spans(text: str) -> list[Span]:
     return [match.span() for match in UNIT.finditer(text) if not match["skip"]]
 
 
+def _without_tags(text: str) -> tuple[str, np.ndarray]:
+    """What a reader sees of a text, and where each of those characters stands in it."""
+    characters, kept = list(text), np.ones(len(text), dtype=bool)
+    for start, end, replacement in tag_spans(text):
+        characters[start] = replacement
+        kept[start + len(replacement) : end] = False
+    return "".join(compress(characters, kept)), np.flatnonzero(kept)
+
+
 def _passage(judge: Judge, text: str, vote: Vote) -> Span:
     """The whole of a short text; of a long one, the most hateful of a bounded number of passages."""
     words = [match.span() for match in re.finditer(rf"\S{{1,{PASSAGE_CHARACTERS}}}", text)]
@@ -47,8 +60,9 @@ def explain(judge: Judge, text: str, is_hate: bool, vote: Vote) -> list[dict[str
     """The words that most support the verdict, strongest first. `weight` is the margin lost without the word."""
     # One member of each family ranks words much as all do, in a fraction of the time.
     vote = replace(vote, method="soft", runs=1, sample={family: min(1, drawn) for family, drawn in vote.sample.items()})
-    first, last = _passage(judge, text, vote)
-    passage = text[first:last]
+    visible, places = _without_tags(text)
+    first, last = _passage(judge, visible, vote)
+    passage = visible[first:last]
     # Short words are articles and prepositions, but a short span that is no word is an emoji.
     spans = sorted(word_spans(passage), key=lambda span: (passage[span[0]].isalnum(), span[0] - span[1]))[
         :MAX_CANDIDATES
@@ -57,11 +71,12 @@ def explain(judge: Judge, text: str, is_hate: bool, vote: Vote) -> list[dict[str
     if len(spans) == 1:  # without its only word a text is blank, and that margin is a rule, not a measurement
         margins[1] = judge.config.hate.get("threshold", 0.0)
     weights = (margins[0] - margins[1:]) * (1 if is_hate else -1)
+    in_text = [(int(places[first + start]), int(places[first + end - 1]) + 1) for start, end in spans]
     return [
         {
-            "word": passage[slice(*spans[rank])],
-            "start": first + spans[rank][0],
-            "end": first + spans[rank][1],
+            "word": text[slice(*in_text[rank])],
+            "start": in_text[rank][0],
+            "end": in_text[rank][1],
             "weight": float(weights[rank]),
         }
         for rank in np.argsort(-weights, kind="stable")[:MAX_WORDS]

@@ -10,6 +10,7 @@ from .encoders import fastest_dtype
 from .errors import HsHubError, InputError
 from .member_files import MemberFiles
 from .modeling_ensemble import Ensemble
+from .outputs import OUTPUTS
 from .pool import Block, Pool
 from .quantisation import has_int8
 from .splitting import groups
@@ -80,9 +81,9 @@ class Judge:
     def ask_members(
         self, block: Block, rows: np.ndarray, vote: Vote, columns: np.ndarray, stop_early: bool
     ) -> np.ndarray:
-        """Texts × members × (hate, stereotype), for `rows` of the block and the members in `columns`."""
+        """Texts × members × OUTPUTS, for `rows` of the block and the members in `columns`."""
         draws = vote.draw(self.config.sizes)
-        logits = np.full((len(block.texts), len(self.members), 2), np.nan, dtype=np.float32)
+        logits = np.full((len(block.texts), len(self.members), len(OUTPUTS)), np.nan, dtype=np.float32)
         for column in columns:
             if not len(rows):
                 break
@@ -104,13 +105,13 @@ class Judge:
         if may_skip and vote == self.config.vote and self._student:
             student, host = self._student
             block = Block(self.pool, texts, members, host, student.layers)
-            answer = student.answer(block.stops, self._threshold)
-            block.narrow(host.reader_key, answer.open_windows)
+            answer = student.answer(block.stops, self._threshold, host.config.harmless_logit)
+            block.presumed[host.reader_key] = answer.sure_windows
         else:
             block, answer = Block(self.pool, texts, members), Answer.none(len(texts))
         stop_early = may_skip and vote.method != "soft"
         logits = self.ask_members(block, np.flatnonzero(answer.members_say), vote, columns, stop_early)
-        return np.maximum(logits, answer.floors[:, None]), answer.guesses, answer.members_say
+        return logits, answer.guesses, answer.members_say
 
     def __call__(self, texts: Iterable[str], vote: Vote | None = None, *, everyone: bool = False) -> Verdicts:
         """Judge texts; each member runs at most once for each. With `everyone`, also members that no run draws."""

@@ -44,6 +44,11 @@ class Packed:
         """Each text's mean token."""
         return (self.pad(self.hidden) * self.mask[..., None]).sum(1) / self.mask.sum(1, keepdim=True)
 
+    def attended(self, scores: Tensor) -> Tensor:
+        """Each text's tokens, averaged by the softmax of their `scores` (tokens × 1)."""
+        shares = self.pad(scores.float()).masked_fill(~self.mask[..., None], -torch.inf).softmax(1)
+        return (self.pad(self.hidden) * shares).sum(1)
+
 
 def embed(encoder: Any, input_ids: Tensor, mask: Tensor, token_type_ids: Tensor | None = None) -> Packed:
     """Embed a padded batch of token ids."""
@@ -69,7 +74,7 @@ def _attend(attention: Any, query: Tensor, key: Tensor, value: Tensor, mask: Ten
 
 
 def _attend_padded(attention: Any, batch: Packed, query: Tensor, key: Tensor, value: Tensor, first: bool) -> Tensor:
-    """One call for the whole batch, which suits accelerators and gradients."""
+    """One call for the whole batch, which suits accelerators and dropout."""
     queries = query[:, None] if first else batch.pad(query)
     context = _attend(attention, queries, batch.pad(key), batch.pad(value), batch.mask[:, None, None, :])
     return context.index_select(0, batch.rows) if len(context) > len(query) else context
@@ -88,13 +93,13 @@ def _attend_by_length(attention: Any, batch: Packed, query: Tensor, key: Tensor,
     return torch.cat([*contexts, query[sum(queries) :]])  # any rows will do as filler
 
 
-def _infers_on_cpu(rows: Tensor) -> bool:
-    return rows.is_cpu and not torch.is_grad_enabled()
+def _needs_no_padding(layer: Any, rows: Tensor) -> bool:
+    return rows.is_cpu and not drops_on_cpu(layer.attention.self.dropout, rows)
 
 
-def _filled(rows: Tensor) -> Tensor:
+def _filled(layer: Any, rows: Tensor) -> Tensor:
     """With filler rows up to a round number: oneDNN keeps a kernel for each shape, and each pins freed memory."""
-    missing = -len(rows) % (8 if len(rows) < 128 else 64) if _infers_on_cpu(rows) else 0
+    missing = -len(rows) % (8 if len(rows) < 128 else 64) if _needs_no_padding(layer, rows) else 0
     return functional.pad(rows, (0, 0, 0, missing)) if missing else rows
 
 
@@ -104,12 +109,12 @@ def _run_layer(layer: Any, batch: Packed, hidden: Tensor, first_only: bool = Fal
     precision = attention.query.bias.dtype
     narrow = hidden.to(precision)
     if first_only:
-        hidden = _filled(batch.first())
+        hidden = _filled(layer, batch.first())
 
     def add_and_norm(block: Any, update: Tensor, residual: Tensor) -> Tensor:
         return block.LayerNorm(residual + drop(block.dropout, block.dense(update)))
 
-    attend = _attend_by_length if _infers_on_cpu(hidden) else _attend_padded
+    attend = _attend_by_length if _needs_no_padding(layer, hidden) else _attend_padded
     query = attention.query(hidden.to(precision) if first_only else narrow)
     context = attend(attention, batch, query, attention.key(narrow), attention.value(narrow), first_only)
     hidden = add_and_norm(layer.attention.output, context, hidden)
@@ -118,17 +123,19 @@ def _run_layer(layer: Any, batch: Packed, hidden: Tensor, first_only: bool = Fal
 
 def run_layers(encoder: Any, batch: Packed, start: int, stop: int) -> Packed:
     """Take `batch` from the input of layer `start` to the input of layer `stop`."""
-    hidden = _filled(batch.hidden)
+    if start == stop:
+        return batch
+    hidden = _filled(encoder.encoder.layer[-1], batch.hidden)
     for layer in encoder.encoder.layer[start:stop]:
         hidden = _run_layer(layer, batch, hidden)
     return replace(batch, hidden=hidden[: len(batch.hidden)])
 
 
-def run_to_vectors(encoder: Any, batch: Packed, start: int, pooling: str) -> Tensor:
-    """Run the layers from `start` on, and pool each text into one vector."""
+def run_to_first_tokens(encoder: Any, batch: Packed, start: int) -> Tensor:
+    """Run the layers from `start` on, and give each text's first token."""
     depth = len(encoder.encoder.layer)
-    if pooling == "mean":
-        return run_layers(encoder, batch, start, depth).mean()
+    if start == depth:
+        return batch.first()
     # Only the first token is read, so the last layer need not update the others.
-    batch = run_layers(encoder, batch, start, depth - 1)
-    return _run_layer(encoder.encoder.layer[-1], batch, _filled(batch.hidden), first_only=True)[: len(batch.mask)]
+    batch, last = run_layers(encoder, batch, start, depth - 1), encoder.encoder.layer[-1]
+    return _run_layer(last, batch, _filled(last, batch.hidden), first_only=True)[: len(batch.mask)]

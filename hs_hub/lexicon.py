@@ -20,6 +20,11 @@ def lexicon_features(ids: Tensor, lengths: Tensor, size: int) -> tuple[Tensor, T
     return texts, torch.cat([ids, pairs]) % size, lengths[texts].float().rsqrt()
 
 
+def widened(logits: Tensor, outputs: int) -> Tensor:
+    """With zeros for the later outputs, which the lexicon has no say in."""
+    return nn.functional.pad(logits, (0, outputs - logits.shape[1]))
+
+
 class Lexicon(nn.Module):
     def __init__(self, size: int, outputs: int) -> None:
         super().__init__()

@@ -14,6 +14,7 @@ from torch import Tensor
 from .configuration_member import MEMBER_CONFIGS, MemberConfig
 from .encoders import load_encoder, with_adapters
 from .errors import HsHubError
+from .outputs import output_columns
 from .storage import (
     ADAPTERS,
     BASE,
@@ -29,7 +30,7 @@ from .storage import (
     checksums,
     download,
     first_line,
-    inside,
+    member_file,
     own_settings,
     read_json,
 )
@@ -59,19 +60,20 @@ class MemberFiles:
 
     def path(self, name: str) -> Path:
         allowed = MEMBER_FILES if self._listed is None else self._listed
-        if name not in allowed or not inside(self.folder, name).is_file():
+        if name not in allowed or not (file := member_file(self.folder, name)).is_file():
             raise HsHubError(f"Member {self.name} is missing {self.folder / name}. {REMEDY}")
-        return self.folder / name
+        return file
 
     def verify(self) -> None:
         for name, expected in self.listed.items():
             if checksum(self.path(name)) != expected:
-                raise HsHubError(f"Member {self.name} is damaged: {self.folder / name} fails its checksum. {REMEDY}")
+                raise HsHubError(f"Member {self.name} is damaged: {self.path(name)} fails its checksum. {REMEDY}")
 
-    def copy_to(self, folder: Path) -> None:
+    def copy_to(self, folder: Path, *, with_shared: bool = True) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name in self.listed:
-            shutil.copyfile(self.path(name), folder / name)
+            if with_shared or name != SHARED:
+                shutil.copyfile(self.path(name), folder / name)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -100,6 +102,11 @@ class MemberFiles:
     @property
     def is_ngram(self) -> bool:
         return bool(self.settings["model_type"] == NGRAM_TYPE)
+
+    @property
+    def outputs(self) -> list[int]:
+        """The places in `OUTPUTS` of what it answers."""
+        return output_columns(bool(self.settings.get("stereotype"))) if self.is_ngram else self.config.outputs
 
     @property
     def has_adapters(self) -> bool:

@@ -14,12 +14,14 @@ from transformers import PreTrainedModel
 from .configuration_ensemble import TASK, EnsembleConfig
 from .errors import HsHubError
 from .member_files import REMEDY, MemberFiles
+from .outputs import FURTHER_OUTPUTS
 from .remote_code import copy_code, ensemble_code, member_code
 from .storage import (
     CONFIG,
     MEMBER_FILES,
     MEMBERS,
     SEEN,
+    SHARED,
     STUDENT,
     checksum,
     download,
@@ -65,7 +67,8 @@ def find_member(entry: dict[str, Any], source: str, folder: Path, options: dict[
             f"member {name} from", entry["repo"], entry["revision"], entry["files"], tqdm_class=_Silent, **hub
         )
     else:
-        _fetch(f"member {name} from", [f"{MEMBERS}/{name}/{file}" for file in entry["files"]], source, folder, options)
+        files = [SHARED, *(f"{MEMBERS}/{name}/{file}" for file in entry["files"])]
+        _fetch(f"member {name} from", files, source, folder, options)
         place = inside(folder, f"{MEMBERS}/{name}")
     member = MemberFiles(name, place, entry["files"], **hub)
     member.verify()
@@ -119,7 +122,7 @@ class Ensemble(PreTrainedModel):
             config = EnsembleConfig(
                 families={"member": [{"name": member.name, "files": member.listed}]},
                 voting={"sample": {"member": 1}, "runs": 1},
-                stereotype={} if member.settings.get("stereotype") else None,
+                **{output: {} if member.settings.get(output) else None for output in FURTHER_OUTPUTS},
                 about=member.settings.get("about", {}),
             )
             return cls(config, [member])
@@ -140,13 +143,19 @@ class Ensemble(PreTrainedModel):
         return inside(self.folder, STUDENT) if self.folder and self.config.student else None
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *_: Any, code: bool = True, **__: Any) -> None:
-        """Write the ensemble and its members into a new or empty folder, with `code` for users without the package."""
+        """Write the ensemble and its members into a new or empty folder.
+
+        With `code`, each member's folder stands alone, even for users without the package. Without it, there are no
+        Python files, and an adapter that members share is stored once.
+        """
+        adapters = {member.listed[SHARED]: member.path(SHARED) for member in self.members if SHARED in member.listed}
+        common = next(iter(adapters.values())) if len(adapters) == 1 and not code else None
         with new_folder(Path(save_directory)) as folder:
             for member in self.members:
-                member.copy_to(folder / MEMBERS / member.name)
+                member.copy_to(folder / MEMBERS / member.name, with_shared=not common)
                 copy_code(member_code() if code and not member.is_ngram else [], folder / MEMBERS / member.name)
             copy_code(ensemble_code() if code else [], folder)
-            for file in filter(None, (self.seen_file, self.student_file)):
+            for file in filter(None, (self.seen_file, self.student_file, common)):
                 shutil.copyfile(file, folder / file.name)
             (folder / CONFIG).write_bytes(self.config.manifest())
 

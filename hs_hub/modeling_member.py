@@ -16,9 +16,10 @@ from transformers.utils import ModelOutput
 from .configuration_member import LABELS, MemberConfig, MlpMemberConfig, SingleMemberConfig
 from .encoders import encoder_class, encoder_config
 from .errors import HsHubError
-from .layers import Packed, embed, run_to_vectors
-from .lexicon import Lexicon
+from .layers import Packed, embed, run_layers, run_to_first_tokens
+from .lexicon import Lexicon, widened
 from .member_files import MemberFiles
+from .outputs import TARGETS
 from .remote_code import copy_code, member_code
 from .storage import MEMBER_FILES, TOKENIZER, find_folder, hub_options
 from .tokenization_member import special_tokens, write_tokenizer_config
@@ -31,6 +32,8 @@ class MemberOutput(ModelOutput):
     loss: Tensor | None = None
     logits: Tensor | None = None
     stereotype_logits: Tensor | None = None
+    toxicity_logits: Tensor | None = None
+    target_logits: Tensor | None = None  # texts × TARGETS
 
 
 def masked_loss(logits: Tensor, labels: Tensor, weights: Tensor | float = 1.0) -> Tensor:
@@ -53,8 +56,9 @@ class Member(PreTrainedModel):
         super().__init__(config)
         settings = config.encoder_settings
         self.encoder = encoder_class(settings)(encoder_config(settings)) if encoder is None else encoder
-        self.head = self.build_head(settings["hidden_size"], outputs=1 + config.stereotype)
-        self.lexicon = Lexicon(config.lexicon_size, 1 + config.stereotype) if config.lexicon_size else None
+        self.head = self.build_head(settings["hidden_size"], outputs=len(config.outputs))
+        self.lexicon = Lexicon(config.lexicon_size, len(config.lexicon_outputs)) if config.lexicon_size else None
+        self.query = nn.Linear(settings["hidden_size"], 1, bias=False) if config.pooling == "attention" else None
         self.files: MemberFiles | None = None
         self.post_init()  # small random weights for the head and for both halves of any new LoRA pair
 
@@ -62,14 +66,19 @@ class Member(PreTrainedModel):
         raise NotImplementedError
 
     def classify(self, batch: Packed, start: int = 0) -> Tensor:
-        """Texts × outputs (hate, then stereotype), from the input of layer `start`."""
-        vectors = run_to_vectors(self.encoder, batch, start, self.config.pooling)
+        """Texts × the member's own outputs, from the input of layer `start`."""
+        if self.config.pooling == "first":
+            vectors = run_to_first_tokens(self.encoder, batch, start)
+        else:
+            top = run_layers(self.encoder, batch, start, len(self.encoder.encoder.layer))
+            vectors = top.mean() if self.query is None else top.attended(self.query(top.hidden.to(self.query.weight)))
         logits = self.head(vectors.to(next(self.head.parameters())))
-        return logits if self.lexicon is None else logits + self.lexicon(batch)
+        return logits if self.lexicon is None else logits + widened(self.lexicon(batch), logits.shape[1])
 
     def own_parts(self) -> nn.Module:
         """All that lies above the encoder."""
-        return nn.ModuleDict({"head": self.head} | ({} if self.lexicon is None else {"lexicon": self.lexicon}))
+        parts = {"head": self.head, "lexicon": self.lexicon, "query": self.query}
+        return nn.ModuleDict({name: part for name, part in parts.items() if part is not None})
 
     def forward(
         self,
@@ -87,6 +96,8 @@ class Member(PreTrainedModel):
             loss=None if labels is None else masked_loss(hate, labels.view_as(hate)),
             logits=torch.cat([torch.zeros_like(hate), hate], dim=1),
             stereotype_logits=outputs[:, 1] if self.config.stereotype else None,
+            toxicity_logits=outputs[:, 1 + self.config.stereotype] if self.config.toxicity else None,
+            target_logits=outputs[:, -len(TARGETS) :] if self.config.targets else None,
         )
 
     @classmethod

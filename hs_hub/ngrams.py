@@ -16,12 +16,12 @@ from scipy.special import expit
 from transformers import PreTrainedConfig
 
 from .member_files import MemberFiles
+from .outputs import OUTPUTS
 from .splitting import overlapping
 from .storage import FORMAT_VERSION, NGRAM_TYPE, WEIGHTS, own_settings
 from .text import prepare_text
 
 Arrays = dict[str, np.ndarray]
-OUTPUTS = ("hate", "stereotype")
 WORD = re.compile(r"\w+")
 LONGEST_WHOLE_TEXT = 600
 WINDOW_CHARACTERS = 240
@@ -37,6 +37,7 @@ class NgramConfig(PreTrainedConfig):
     format_version: int = FORMAT_VERSION
     model: str = "logreg"
     features: dict[str, Any] = field(default_factory=dict)
+    text_profile: str = "cased"
     stereotype: bool = False
     holds_training_texts: bool = False
     about: dict[str, Any] = field(default_factory=dict)
@@ -146,10 +147,10 @@ class NgramMember:
         ]
 
     def window_logits(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Windows × (hate, stereotype), and how many of them each text has."""
-        of_text = [split_windows(prepare_text(text)) for text in texts]
+        """Windows × OUTPUTS, and how many of them each text has."""
+        of_text = [split_windows(prepare_text(text, self.config.text_profile)) for text in texts]
         windows = [window for some in of_text for window in some]
-        logits = np.full((len(windows), 2), np.nan, dtype=np.float32)
+        logits = np.full((len(windows), len(OUTPUTS)), np.nan, dtype=np.float32)
         with self.files.reading():
             for start in range(0, len(windows), CHUNK):
                 matrix = self.features(windows[start : start + CHUNK])

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from transformers import Pipeline
 
@@ -14,6 +13,7 @@ from .errors import InputError
 from .explanation import explain
 from .judge import BLOCK_TEXTS, Judge, blocks
 from .modeling_ensemble import Ensemble
+from .outputs import TARGETS
 from .storage import HUB_OPTIONS, first_line
 from .text import check_text
 from .verdicts import Verdicts
@@ -101,8 +101,8 @@ class EnsemblePipeline(Pipeline):
             inputs: A string, or strings in a list, tuple, Series, data set column, `KeyDataset` or generator.
             batch_size: How many texts to take from a generator before answering. It doesn't change results.
             **options: `top_k=None` gives both labels. `details=True` adds `hate_probability`,
-                `stereotype_probability`, `review` and `votes`; `explain=True` adds `explanation`.
-                `vote`, `sample`, `runs` and `seed` replace the saved vote's.
+                `stereotype_probability`, `toxicity_probability`, `targets`, `review` and `votes`; `explain=True` adds
+                `explanation`. `vote`, `sample`, `runs` and `seed` replace the saved vote's.
 
         Returns:
             One result for each text, in order: a list, or an iterator for input without a length.
@@ -158,19 +158,21 @@ class EnsemblePipeline(Pipeline):
 
 
 def _details(verdicts: Verdicts) -> list[dict[str, Any]]:
-    count, review = len(verdicts.margins), verdicts.needs_review
-    stereotype = verdicts.stereotype_probability if verdicts.has_stereotype else np.full(count, None)
-    return [
-        {
-            "hate_probability": hate,
-            "stereotype_probability": stereotyped,
-            "review": bool(review[row]),
-            "votes": {
+    lacking = [None] * len(verdicts.margins)
+    columns: dict[str, Any] = {
+        "hate_probability": verdicts.hate_probability.tolist(),
+        "stereotype_probability": verdicts.stereotype_probability.tolist() if verdicts.has("stereotype") else lacking,
+        "toxicity_probability": verdicts.toxicity_probability.tolist() if verdicts.has("toxicity") else lacking,
+        "targets": [dict(zip(TARGETS, row, strict=True)) for row in verdicts.target_probabilities.tolist()]
+        if verdicts.has("targets")
+        else lacking,
+        "review": verdicts.needs_review.tolist(),
+        "votes": [
+            {
                 family: {"hate": int(votes[row]), "asked": int(asked[row])}
                 for family, (votes, asked) in verdicts.votes.items()
-            },
-        }
-        for row, (hate, stereotyped) in enumerate(
-            zip(verdicts.hate_probability.tolist(), stereotype.tolist(), strict=True)
-        )
-    ]
+            }
+            for row in range(len(lacking))
+        ],
+    }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

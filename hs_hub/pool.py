@@ -1,7 +1,6 @@
 """Members in memory. A pool maps texts to their logits, running what members share only once."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,11 @@ import torch
 from torch import nn
 
 from .encoders import place, twin
+from .long_texts import join_windows
 from .member_files import MemberFiles
 from .modeling_member import Member
 from .ngrams import NgramMember
+from .outputs import HATE, OUTPUTS
 from .states import Chosen, Embedded, Frozen, States, batch_tokens
 from .tokens import Reader, Windows
 
@@ -22,12 +23,19 @@ BLANK_LOGIT = -20.0
 
 @torch.inference_mode()
 def window_logits(member: Member, states: States, chosen: Chosen) -> np.ndarray:
-    """All windows × (hate, stereotype); NaN for windows not chosen and for an output that the member lacks."""
-    logits = np.full((len(states.windows.ids), 2), np.nan, dtype=np.float32)
+    """All windows × OUTPUTS; NaN for windows not chosen and for an output that the member lacks."""
+    logits = np.full((len(states.windows.ids), len(OUTPUTS)), np.nan, dtype=np.float32)
     for batch in states.windows.batches(chosen, batch_tokens(states.device)):
         outputs = member.classify(states.take(batch), states.layer)
-        logits[batch, : outputs.shape[1]] = outputs.float().cpu().numpy()
+        logits[np.ix_(batch, member.config.outputs)] = outputs.float().cpu().numpy()
     return logits
+
+
+def text_logits(by_window: np.ndarray, counts: np.ndarray, outputs: list[int], harmless: float | None) -> np.ndarray:
+    """Texts × OUTPUTS, from the logits of each text's `counts` windows; NaN but for `outputs`."""
+    logits = np.full((len(counts), len(OUTPUTS)), BLANK_LOGIT, np.float32)
+    logits[counts > 0] = join_windows(by_window, counts[counts > 0], harmless)
+    return np.where(np.isin(range(len(OUTPUTS)), outputs), logits, np.float32(np.nan))
 
 
 def _free_memory(device: torch.device) -> int:
@@ -107,6 +115,8 @@ class Block:
         self.texts = texts
         keys = {files.reader_key for files in members if not files.is_ngram}
         self.windows: dict[object, Windows] = {key: pool.readers[key].read(texts) for key in keys}
+        # By reader, for each text's windows × OUTPUTS: logits that members need not compute, and otherwise NaN.
+        self.presumed: dict[object, list[np.ndarray]] = {}
         self._shared: dict[object, dict[int, States]] = {}
         wanted = [(files, files.config.first_adapted_layer or 0) for files in members if files.has_adapters]
         if host and host.has_adapters:
@@ -130,23 +140,18 @@ class Block:
             _extend(chain, layer, member.encoder)
         return {layer: chain[layer] for layer in layers}
 
-    def narrow(self, reader_key: object, of_text: list[list[int]]) -> None:
-        """From now on, members with this reader see only these of each text's windows."""
-        self.windows[reader_key] = replace(self.windows[reader_key], of_text=of_text)
-
     def _window_logits(self, files: MemberFiles, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if files.is_ngram:
             return self.pool.ngrams[files.name].window_logits([self.texts[row] for row in rows])
-        windows = self.windows[files.reader_key]
+        windows, presumed = self.windows[files.reader_key], self.presumed.get(files.reader_key)
         wanted = np.array([window for row in rows for window in windows.of_text[row]], dtype=np.int64)
-        member = self.pool.member(files)
-        logits = window_logits(member, self._start(files, member), np.unique(wanted))
-        return logits[wanted], np.array([len(windows.of_text[row]) for row in rows])
+        logits = np.full((len(wanted), len(OUTPUTS)), np.nan, np.float32)
+        if presumed:
+            logits[:] = np.concatenate([presumed[row] for row in rows])
+        unknown, member = np.isnan(logits[:, HATE]), self.pool.member(files)
+        logits[unknown] = window_logits(member, self._start(files, member), np.unique(wanted[unknown]))[wanted[unknown]]
+        return logits, np.array([len(windows.of_text[row]) for row in rows])
 
     def ask(self, files: MemberFiles, rows: np.ndarray) -> np.ndarray:
-        """One member's (hate, stereotype) logits for the texts in `rows`: for a long text, its highest window's."""
-        by_window, counts = self._window_logits(files, rows)
-        blank = BLANK_LOGIT, BLANK_LOGIT if files.settings.get("stereotype") else np.nan
-        logits = np.full((len(rows), 2), blank, np.float32)
-        logits[counts > 0] = np.maximum.reduceat(by_window, (counts.cumsum() - counts)[counts > 0])
-        return logits
+        """One member's logits for the texts in `rows`, as texts × OUTPUTS."""
+        return text_logits(*self._window_logits(files, rows), files.outputs, files.settings.get("harmless_logit"))

@@ -23,14 +23,14 @@ def has_int8(device: torch.device) -> bool:
 class Int8Linear(nn.Module):
     """Stands in for a trained `nn.Linear`: float32 in and out."""
 
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        weight = linear.weight.detach()
+        weight = weight.detach().contiguous()
         self.scales = weight.abs().amax(1).clamp(min=TINY) / WEIGHT_STEPS
         self.zero_points = torch.zeros(1, dtype=torch.long)
         steps = (weight / self.scales[:, None]).round_().to(torch.int8)
         self.weight = nn.Buffer(torch.ops.onednn.qlinear_prepack(steps, None))
-        self.bias = linear.bias
+        self.bias = bias
 
     def forward(self, tokens: Tensor) -> Tensor:
         step = torch.maximum(tokens.amax(1, keepdim=True), -tokens.amin(1, keepdim=True)).clamp_(min=TINY) / TOKEN_STEPS
@@ -50,4 +50,4 @@ class Int8Linear(nn.Module):
             [],
             "",
         )
-        return sums.mul_(step).add_(self.bias)
+        return sums.mul_(step) if self.bias is None else sums.mul_(step).add_(self.bias)

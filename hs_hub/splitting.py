@@ -25,3 +25,17 @@ def groups(items: Iterable[Item], most: int, weigh: Callable[[Item], int], enoug
             group, weight = [], 0
     if group:
         yield group
+
+
+def packed(parts: Iterable[Sliceable], room: int) -> Iterator[list[Sliceable]]:
+    """Runs of whole parts whose lengths sum to at most `room`; a longer part stands alone."""
+    run: list[Sliceable] = []
+    length = 0
+    for part in parts:
+        if run and length + len(part) > room:
+            yield run
+            run, length = [], 0
+        run.append(part)
+        length += len(part)
+    if run:
+        yield run

@@ -18,7 +18,7 @@ from transformers import PreTrainedConfig
 
 from .errors import HsHubError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NGRAM_TYPE = "haspeede-ngram"
 
 CONFIG = "config.json"
@@ -40,9 +40,9 @@ HUB_OPTIONS = ("token", "cache_dir", "local_files_only", "force_download")
 
 def check_format(version: object) -> None:
     """Refuse what a later release wrote."""
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise HsHubError(
-            f"This model was saved in format {version}, and this hs_hub reads format {FORMAT_VERSION}. Upgrade hs_hub."
+            f"This model was saved in format {version}, and this hs_hub reads up to {FORMAT_VERSION}. Upgrade hs_hub."
         )
 
 
@@ -164,6 +164,14 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def member_file(folder: Path, name: str) -> Path:
+    """Members in an ensemble's folder may leave their shared adapter to it."""
+    if name == SHARED and folder.parent.name == MEMBERS and not (folder / name).exists():
+        return inside(folder.parents[1], name)
+    return inside(folder, name)
+
+
 def checksums(folder: Path) -> dict[str, str]:
     """A member's files, as an ensemble lists them."""
-    return {name: checksum(inside(folder, name)) for name in MEMBER_FILES if (folder / name).is_file()}
+    files = {name: member_file(folder, name) for name in MEMBER_FILES if name != SHARED or (folder / ADAPTERS).exists()}
+    return {name: checksum(file) for name, file in files.items() if file.is_file()}

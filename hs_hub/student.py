@@ -4,9 +4,9 @@ A text stops at the first exit that is sure of its label. One that passes them a
 shared layers that it has been through are not run again.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,14 +18,16 @@ from torch import Tensor, nn
 
 from .errors import HsHubError
 from .layers import Packed
-from .lexicon import Lexicon
+from .lexicon import Lexicon, widened
+from .long_texts import join_windows
 from .member_files import REMEDY
+from .outputs import HATE, OUTPUTS
 from .states import Chosen, States, batch_tokens
 from .storage import first_line
 from .tokens import Windows
 
-# An exit guesses the margins of hate and of stereotype, and its own error in the first.
-HATE, STEREOTYPE, DOUBT = range(3)
+# An exit guesses the margins of the outputs and, in the column after them, its own error in that of hate.
+DOUBT = len(OUTPUTS)
 EXIT_SIZE = 64
 # An exit's say fades in over this many doubts, so that a rounding error can't make a result jump.
 FADE = 0.5
@@ -41,29 +43,30 @@ def is_long(windows: Windows) -> np.ndarray:
 class Answer:
     """What the student says of some texts, and what it leaves to the members."""
 
-    guesses: np.ndarray  # texts × (hate, stereotype, doubt)
+    guesses: np.ndarray  # texts × (OUTPUTS, doubt)
     members_say: np.ndarray
-    floors: np.ndarray  # texts × (hate, stereotype): the highest guesses among the windows that it is sure of
-    open_windows: list[list[int]]  # the others
+    sure_windows: list[np.ndarray]  # for each text, windows × OUTPUTS; NaN for the windows that members must read
 
     @classmethod
     def none(cls, texts: int) -> Self:
-        return cls(np.zeros((texts, 3)), np.ones(texts), np.full((texts, 2), -np.inf, np.float32), [])
+        return cls(np.zeros((texts, DOUBT + 1)), np.ones(texts), [])
 
 
 class Exit(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, word_outputs: int, outputs: int) -> None:
         super().__init__()
         self.cues = nn.Linear(width, EXIT_SIZE)
-        self.head = nn.Sequential(nn.Linear(width + 2 * EXIT_SIZE + 3, EXIT_SIZE), nn.GELU(), nn.Linear(EXIT_SIZE, 3))
+        inputs = width + 2 * EXIT_SIZE + word_outputs + 1
+        self.head = nn.Sequential(nn.Linear(inputs, EXIT_SIZE), nn.GELU(), nn.Linear(EXIT_SIZE, outputs + 1))
 
     def forward(self, batch: Packed, word_logits: Tensor) -> Tensor:
-        """Windows × (hate, stereotype, doubt)."""
+        """Windows × (OUTPUTS, doubt)."""
         lengths = batch.mask.sum(1, keepdim=True)
         cues = batch.pad(self.cues(batch.hidden).relu()) * batch.mask[..., None]
         pooled = batch.mean(), cues.sum(1) / lengths.sqrt(), cues.amax(1)
         outputs = self.head(torch.cat([*pooled, word_logits, lengths.log() - 3], dim=1))
-        return torch.cat([word_logits + 2 * outputs[:, :DOUBT], outputs[:, DOUBT:].clamp(-5, 5).exp()], dim=1)
+        margins = widened(word_logits, DOUBT) + 2 * widened(outputs[:, :-1], DOUBT)
+        return torch.cat([margins, outputs[:, -1:].clamp(-5, 5).exp()], dim=1)
 
 
 class Student(nn.Module):
@@ -74,11 +77,12 @@ class Student(nn.Module):
         caution: (short, long windows) × exits: how many doubts from the threshold a guess is sure.
     """
 
-    def __init__(self, width: int, layers: Iterable[int], lexicon_size: int) -> None:
+    def __init__(self, width: int, layers: Iterable[int], lexicon_shape: Sequence[int], outputs: int) -> None:
+        """It guesses the first `outputs` of OUTPUTS."""
         super().__init__()
         self.layers = sorted(layers)
-        self.exits = nn.ModuleDict({str(layer): Exit(width) for layer in self.layers})
-        self.lexicon = Lexicon(lexicon_size, 2)
+        self.exits = nn.ModuleDict({str(layer): Exit(width, lexicon_shape[1], outputs) for layer in self.layers})
+        self.lexicon = Lexicon(*lexicon_shape)
         self.caution = nn.Buffer(torch.zeros(2, len(self.layers)))
 
     @classmethod
@@ -87,7 +91,8 @@ class Student(nn.Module):
             weights = load_file(path)
             depths = range(encoder_settings["num_hidden_layers"] + 1)
             layers = [layer for layer in depths if f"exits.{layer}.cues.weight" in weights]
-            student = cls(encoder_settings["hidden_size"], layers, len(weights["lexicon.weight"]))
+            outputs = len(weights["exits.0.head.2.bias"]) - 1
+            student = cls(encoder_settings["hidden_size"], layers, weights["lexicon.weight"].shape, outputs)
             student.load_state_dict(weights)
         except (SafetensorError, KeyError, RuntimeError) as error:
             raise HsHubError(f"The student {path} can't be loaded ({first_line(error)}). {REMEDY}") from error
@@ -99,26 +104,28 @@ class Student(nn.Module):
     @torch.inference_mode()
     def guess(self, states: States, chosen: Chosen) -> np.ndarray:
         """What the exit on `states` says of all windows; NaN for those not chosen."""
-        guesses = np.full((len(states.windows.ids), 3), np.nan, dtype=np.float32)
+        guesses = np.full((len(states.windows.ids), DOUBT + 1), np.nan, dtype=np.float32)
         for batch in states.windows.batches(chosen, batch_tokens(states.device)):
             guesses[batch] = self(states.take(batch), states.layer).cpu().numpy()
         if not np.isfinite(guesses[chosen]).all():
             raise HsHubError("The student gave no number. Leave out dtype, or use mode='full'.")
         return guesses
 
-    def _follow(self, stops: Mapping[int, States], threshold: float) -> tuple[np.ndarray, np.ndarray]:
-        """For each window of each text: its (hate, stereotype, doubt), and the share of the say left to the members."""
+    def _follow(self, stops: Mapping[int, States], threshold: float, averaged: bool) -> tuple[np.ndarray, np.ndarray]:
+        """For each window of each text: its (OUTPUTS, doubt), and the share of the say left to the members."""
         windows = stops[self.layers[0]].windows
         # Texts can share a window, and need to follow it to different depths.
         counts = np.array([len(own) for own in windows.of_text], dtype=np.int64)
         text, window = np.repeat(np.arange(len(counts)), counts), np.fromiter(chain(*windows.of_text), np.int64)
-        guesses, left, unsettled = np.zeros((len(window), 3)), np.ones(len(window)), np.ones(len(counts))
+        guesses, left, unsettled = np.zeros((len(window), DOUBT + 1)), np.ones(len(window)), np.ones(len(counts))
         cautions = self.caution.cpu().numpy()[is_long(windows)[window]]
+        # Where windows are averaged, one must be this high to be hate whatever the others are.
+        enough = threshold + averaged * np.log(counts[text])
         for layer, caution in zip(self.layers, cautions.T, strict=True):
             if not len(unsure := np.flatnonzero(left)):
                 break
             new = self.guess(stops[layer], np.unique(window[unsure]))[window[unsure]]
-            doubts_away = np.abs(new[:, HATE] - threshold) / new[:, DOUBT]
+            doubts_away = np.maximum(threshold - new[:, HATE], new[:, HATE] - enough[unsure]) / new[:, DOUBT]
             sure = left[unsure] * np.clip(1 + (doubts_away - caution[unsure]) / FADE, 0, 1)
             # One window that is surely hate settles its text, and the text's other windows stop with it.
             settled = np.zeros(len(counts))
@@ -129,16 +136,14 @@ class Student(nn.Module):
             left[unsure] = still_left
         return guesses, left
 
-    def answer(self, stops: Mapping[int, States], threshold: float) -> Answer:
-        guesses, left = self._follow(stops, threshold)
-        of_text = stops[self.layers[0]].windows.of_text
-        answer, start = Answer.none(len(of_text)), 0
-        for text, windows in enumerate(of_text):
-            own, shares = guesses[start : start + len(windows)], left[start : start + len(windows)]
-            start += len(windows)
-            answer.open_windows.append(list(compress(windows, shares)))
-            if windows:
-                answer.guesses[text] = own[own[:, HATE].argmax()]
-                answer.guesses[text, STEREOTYPE], answer.members_say[text] = own[:, STEREOTYPE].max(), shares.max()
-                answer.floors[text] = own[shares == 0, :DOUBT].max(0, initial=-np.inf)
+    def answer(self, stops: Mapping[int, States], threshold: float, harmless_logit: float | None) -> Answer:
+        """`harmless_logit` is that of the member whose layers it reads."""
+        guesses, left = self._follow(stops, threshold, averaged=harmless_logit is not None)
+        counts = np.array([len(own) for own in stops[self.layers[0]].windows.of_text], dtype=np.int64)
+        answer, starts, worded = Answer.none(len(counts)), counts.cumsum() - counts, counts > 0
+        answer.sure_windows.extend(np.split(np.where(left[:, None] == 0, guesses[:, :DOUBT], np.nan), starts[1:]))
+        if worded.any():
+            # Like the targets, the doubt is that of the most hateful window.
+            answer.guesses[worded] = join_windows(guesses, counts[worded], harmless_logit)
+            answer.members_say[worded] = np.maximum.reduceat(left, starts[worded])
         return answer

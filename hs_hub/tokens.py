@@ -12,10 +12,13 @@ from tokenizers import Tokenizer
 from tokenizers.pre_tokenizers import WhitespaceSplit
 
 from .errors import HsHubError
+from .long_texts import sentence_windows
 from .splitting import overlapping
-from .text import prepare_text
+from .text import FIRST_PROFILES, prepare_paragraphs, prepare_text, sentences
 
+TEXT_LIBRARIES = ("tokenizers", "anyascii", "confusable-homoglyphs", "emoji", "ftfy", "wordfreq")
 PROBE_TEXTS = ("Però è già lì, @anna! 🍕 #buonanotte", "L'ITALIA nel 2020: https://example.org/a &amp; poi?")
+DISGUISED_PROBE = "<b>ᴄɪᴀᴏ</b> а tutti, buonagiornataamici"
 
 
 def load_tokenizer(path: Path, profile: str) -> Tokenizer:
@@ -24,7 +27,7 @@ def load_tokenizer(path: Path, profile: str) -> Tokenizer:
     tokenizer.no_padding()
     tokenizer.no_truncation()
     tokenizer.encode_special_tokens = True  # a "[SEP]" in a user's text is text
-    if profile == "alberto":
+    if profile.startswith("alberto"):
         # BERT's defaults would strip the accents that its vocabulary has, and cut up its tags.
         tokenizer.normalizer = None
         tokenizer.pre_tokenizer = WhitespaceSplit()
@@ -67,35 +70,41 @@ class Reader:
         self.max_tokens = max_tokens
         self._opening, self._closing = tokenizer.encode("").ids
 
-    def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
-        """Each text's token ids, without the special ones."""
-        prepared = [prepare_text(text, self.profile) for text in texts]
+    def _encode(self, prepared: list[str]) -> list[list[int]]:
         return [encoding.ids for encoding in self.tokenizer.encode_batch_fast(prepared, add_special_tokens=False)]
 
-    def read(self, texts: Sequence[str], *, truncate: bool = False) -> Windows:
-        """Read each text to its end, or with `truncate` as exactly one window."""
+    def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+        """Each text's token ids, without the special ones."""
+        return self._encode([prepare_text(text, self.profile) for text in texts])
+
+    def _stretches(self, ids: list[int], paragraphs: list[str]) -> list[list[int]]:
         room = self.max_tokens - 2
-        # A hateful sentence would be diluted in windows of the full length.
-        width = room // 2
+        if len(ids) <= room:
+            return [ids] if ids else []
+        if self.profile in FIRST_PROFILES:
+            return overlapping(ids, room // 2, max(1, room // 4))
+        return list(sentence_windows([self._encode(sentences(paragraph)) for paragraph in paragraphs], room))
+
+    def read(self, texts: Sequence[str], *, for_training: bool = False) -> Windows:
+        """Read each text to its end. `for_training` puts one more window before each text's: its opening."""
+        prepared = [prepare_paragraphs(text, self.profile) for text in texts]
         positions: dict[tuple[int, ...], int] = {}
         of_text = []
-        for ids in self.tokenize(texts):
-            if truncate or 0 < len(ids) <= room:
-                stretches = [ids[:room]]
-            else:
-                stretches = overlapping(ids, width, max(1, width // 2)) if ids else []
+        for paragraphs, ids in zip(prepared, self._encode(list(map(" ".join, prepared))), strict=True):
+            stretches = [ids[: self.max_tokens - 2]] * for_training + self._stretches(ids, paragraphs)
             windows = [(self._opening, *stretch, self._closing) for stretch in stretches]
             of_text.append([positions.setdefault(window, len(positions)) for window in windows])
         return Windows(list(positions), of_text)
 
     def probe(self) -> dict[str, list[int]]:
         """Token ids to save with a member, for `check_probes`."""
-        return dict(zip(PROBE_TEXTS, self.tokenize(PROBE_TEXTS), strict=True))
+        texts = [*PROBE_TEXTS, *[DISGUISED_PROBE] * (self.profile not in FIRST_PROFILES)]
+        return dict(zip(texts, self.tokenize(texts), strict=True))
 
     def check_probes(self, probes: dict[str, list[int]], member: str) -> None:
         """Stop if the installed libraries read texts otherwise than those that trained the member."""
         if self.tokenize(list(probes)) != list(probes.values()):
-            installed = ", ".join(f"{name} {version(name)}" for name in ("tokenizers", "emoji", "ftfy", "wordfreq"))
+            installed = ", ".join(f"{name} {version(name)}" for name in TEXT_LIBRARIES)
             raise HsHubError(
                 f"Member {member} would not read texts as it did in training: its probe texts now give other tokens. "
                 f"Install the versions that trained it in place of {installed}, or train it again."

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from .configuration_ensemble import EnsembleConfig
-from .student import DOUBT, HATE, STEREOTYPE
+from .outputs import FURTHER_OUTPUTS, HATE, STEREOTYPE, TOXICITY
+from .student import DOUBT
 from .vote import Calibration, Vote
 
 REVIEW_BELOW = 0.6
@@ -14,8 +15,8 @@ REVIEW_BELOW = 0.6
 
 @dataclass(frozen=True)
 class Verdicts:
-    logits: np.ndarray  # texts × members × (hate, stereotype); NaN where a member wasn't asked
-    guesses: np.ndarray  # texts × (hate, stereotype, doubt), from the student
+    logits: np.ndarray  # texts × members × OUTPUTS; NaN where a member wasn't asked
+    guesses: np.ndarray  # texts × (OUTPUTS, doubt), from the student
     members_say: np.ndarray  # for each text: 1 without a student, and 0 where it needed no member
     config: EnsembleConfig
     vote: Vote
@@ -29,7 +30,8 @@ class Verdicts:
         joined[self.members_say > 0] += self.members_say[self.members_say > 0] * of_members
         return joined
 
-    def _margins(self, output: int) -> np.ndarray:
+    def margins_of(self, output: int) -> np.ndarray:
+        """The vote's margins for one of OUTPUTS."""
         logits = self._asked[..., output].astype(np.float64)
         # Members that weren't needed can't change the label, whatever stands in for them.
         filled = np.where(np.isnan(logits), self.vote.margins_of_present(logits)[:, None], logits)
@@ -37,11 +39,11 @@ class Verdicts:
 
     @cached_property
     def margins(self) -> np.ndarray:
-        return self._margins(HATE)
+        return self.margins_of(HATE)
 
     @cached_property
     def stereotype_margins(self) -> np.ndarray:
-        return self._margins(STEREOTYPE)
+        return self.margins_of(STEREOTYPE)
 
     @property
     def calibration(self) -> Calibration:
@@ -70,9 +72,10 @@ class Verdicts:
     def needs_review(self) -> np.ndarray:
         return self.certainty < REVIEW_BELOW
 
-    @property
-    def has_stereotype(self) -> bool:
-        return self.config.stereotype is not None and not np.isnan(self._asked[..., STEREOTYPE]).all(axis=1).any()
+    def has(self, output: str) -> bool:
+        """Whether the members that vote answer one of FURTHER_OUTPUTS."""
+        lacking = np.isnan(self._asked[..., FURTHER_OUTPUTS[output][0]]).all(axis=1)
+        return getattr(self.config, output) is not None and not lacking.any()
 
     @property
     def is_stereotype(self) -> np.ndarray:
@@ -81,6 +84,16 @@ class Verdicts:
     @property
     def stereotype_probability(self) -> np.ndarray:
         return Calibration(**self.config.stereotype or {}).probability(self.stereotype_margins)
+
+    @property
+    def toxicity_probability(self) -> np.ndarray:
+        return Calibration(**self.config.toxicity or {}).probability(self.margins_of(TOXICITY))
+
+    @cached_property
+    def target_probabilities(self) -> np.ndarray:
+        """Texts × TARGETS: the probability that the text, if it is hate, attacks the group."""
+        margins = np.stack([self.margins_of(column) for column in FURTHER_OUTPUTS["targets"]], axis=1)
+        return Calibration(**self.config.targets or {}).probability(margins)
 
     @cached_property
     def votes(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -25,18 +25,22 @@ HAS_LOOKALIKE = re.compile(r"[^\W\d_][013457@$]|[013457@$][^\W\d_]")
 
 @cache
 def _frequencies() -> dict[str, float]:
-    from wordfreq import get_frequency_dict  # slow to load, and most texts never need it
+    from wordfreq import get_frequency_dict  # slow to load
 
     return get_frequency_dict("it", "large")
 
 
+def frequency(word: str) -> float:
+    """A lower-case word's share of Italian text; 0 for an unknown one."""
+    return _frequencies().get(word, 0.0)
+
+
 def _cost(piece: str) -> float:
-    frequency = _frequencies().get(piece)
-    if frequency is None:
+    if not (share := frequency(piece)):
         return UNKNOWN_COST + UNKNOWN_LETTER_COST * len(piece)
-    glued = RARE_LETTER_COST * max(0, len(piece) - 8) if frequency < RARE_FREQUENCY else 0
-    scrap = 4 if len(piece) <= 3 and frequency < 1e-4 else 0
-    return PIECE_COST - math.log(frequency) + glued + scrap
+    glued = RARE_LETTER_COST * max(0, len(piece) - 8) if share < RARE_FREQUENCY else 0
+    scrap = 4 if len(piece) <= 3 and share < 1e-4 else 0
+    return PIECE_COST - math.log(share) + glued + scrap
 
 
 @lru_cache(maxsize=20_000)

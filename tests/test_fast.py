@@ -91,7 +91,7 @@ def test_a_surely_hateful_window_stops_the_others_of_its_own_text_alone(run, mon
         guesses = guess(states, chosen)
         if states.layer == 0:
             rude = np.array([rude_id in ids for ids in states.windows.ids])
-            guesses[:, 0], guesses[:, DOUBT] = np.where(rude, 5, -5), np.where(rude, 0.01, 100)
+            guesses[:, 0], guesses[:, DOUBT] = np.where(rude, 9, -5), np.where(rude, 0.01, 100)
         return guesses
 
     (rude_id,) = judge.pool.readers[judge._student[1].reader_key].tokenize(["odio"])[0]
@@ -110,8 +110,8 @@ def test_members_read_only_the_windows_that_the_student_is_unsure_of(run, monkey
     window_logits, read = pool.window_logits, []
 
     def unsure_of_the_end(states, chosen):
-        guesses = np.tile(np.float32([-5, 50, 0.01]), (len(states.windows.ids), 1))
-        guesses[last] = 0, -5, 100
+        guesses = np.tile(np.float32([-50, 50, *[0] * (DOUBT - 2), 0.01]), (len(states.windows.ids), 1))
+        guesses[last, [0, 1, DOUBT]] = 0, -5, 100
         return guesses
 
     def recording(member, states, chosen):
@@ -123,7 +123,7 @@ def test_members_read_only_the_windows_that_the_student_is_unsure_of(run, monkey
     monkeypatch.setattr(pool, "window_logits", recording)
     verdicts = judge([text])
     assert read and all(chosen == [last] for chosen in read)
-    assert verdicts.is_hate.all() and verdicts.stereotype_margins.tolist() == [50]
+    assert verdicts.is_hate.all() and verdicts.stereotype_margins == pytest.approx([50], abs=0.5)
 
 
 def test_the_student_speaks_only_for_the_vote_that_taught_it(run, fast, tmp_path):
@@ -186,7 +186,7 @@ def test_int8_is_close_for_small_and_large_tokens_alike_and_ignores_neighbours()
     linear = torch.nn.Linear(96, 40).requires_grad_(False)
     tokens = torch.randn(7, 96) * torch.logspace(-3, 3, 7)[:, None]
     tokens[3] = 0
-    rounded = Int8Linear(linear)
+    rounded = Int8Linear(linear.weight, linear.bias)
     errors = (rounded(tokens) - linear(tokens)).norm(dim=1)
     assert (errors <= 0.03 * (linear(tokens) - linear.bias).norm(dim=1)).all()
     assert torch.equal(rounded(tokens), torch.cat([rounded(token[None]) for token in tokens]))

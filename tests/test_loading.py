@@ -51,10 +51,10 @@ def test_a_damaged_member_alone_is_an_error(copy):
 
 
 def test_a_newer_format_asks_for_an_upgrade(copy):
-    edit_member(copy, lambda config: config.update(format_version=2))
-    assert "format 2" in refusal(copy)
-    edit_json(copy / "config.json", lambda config: config.update(format_version=3))
-    assert "format 3, and this hs_hub reads format 1. Upgrade" in refusal(copy)
+    edit_member(copy, lambda config: config.update(format_version=3))
+    assert "format 3" in refusal(copy)
+    edit_json(copy / "config.json", lambda config: config.update(format_version=4))
+    assert "format 4, and this hs_hub reads up to 2. Upgrade" in refusal(copy)
 
 
 def test_a_change_in_what_members_read_is_noticed(copy):

@@ -19,7 +19,7 @@ from transformers import (
 from hs_hub import HsHubError, MlpMember, prepare_text
 from hs_hub.dropout import drop
 from hs_hub.encoders import with_adapters
-from hs_hub.layers import embed, run_layers, run_to_vectors
+from hs_hub.layers import embed, run_layers, run_to_first_tokens
 from hs_hub.modeling_member import masked_loss
 from hs_hub.training.adapters import adaptable, set_dropout, trained_adapters
 
@@ -33,10 +33,12 @@ def test_the_packed_forward_pass_equals_the_stock_one(workshop, kind):
     mask, stock = batch.attention_mask.bool(), encoder(**batch).last_hidden_state
     lower = run_layers(encoder, embed(encoder, batch.input_ids.masked_fill(~mask, 0), mask), 0, 1)
     torch.testing.assert_close(run_layers(encoder, lower, 1, 3).hidden, stock[mask])
-    torch.testing.assert_close(run_to_vectors(encoder, lower, 1, "first"), stock[:, 0])
-    torch.testing.assert_close(
-        run_to_vectors(encoder, lower, 1, "mean"), (stock * mask[..., None]).sum(1) / mask.sum(1, True)
-    )
+    torch.testing.assert_close(run_to_first_tokens(encoder, lower, 1), stock[:, 0])
+    top = run_layers(encoder, lower, 1, 3)
+    torch.testing.assert_close(run_to_first_tokens(encoder, top, 3), stock[:, 0])
+    torch.testing.assert_close(top.attended(torch.zeros(len(top.hidden), 1)), top.mean())
+    torch.testing.assert_close(top.attended(100.0 * (top.ids == top.ids[0])[:, None]), stock[:, 0])
+    torch.testing.assert_close(top.mean(), (stock * mask[..., None]).sum(1) / mask.sum(1, True))
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5])
@@ -58,12 +60,18 @@ def test_the_pass_that_trains_differs_only_by_its_dropout(workshop, pooling):
     encoder = AutoModel.from_pretrained(workshop.encoders["bert"]).eval()
     batch = AutoTokenizer.from_pretrained(workshop.encoders["bert"])(TEXTS, padding=True, return_tensors="pt")
     packed = embed(encoder, batch.input_ids, batch.attention_mask.bool())
-    expected = run_to_vectors(encoder, packed, 0, pooling)
+
+    def pooled():
+        return (
+            run_to_first_tokens(encoder, packed, 0) if pooling == "first" else run_layers(encoder, packed, 0, 3).mean()
+        )
+
+    expected = pooled()
     torch.manual_seed(0)
     set_dropout(encoder.train(), 1e-12)
-    torch.testing.assert_close(run_to_vectors(encoder, packed, 0, pooling), expected)
+    torch.testing.assert_close(pooled(), expected)
     encoder.encoder.layer[0].attention.self.dropout.p = 0.5
-    assert not torch.allclose(run_to_vectors(encoder, packed, 0, pooling), expected, atol=0.01)
+    assert not torch.allclose(pooled(), expected, atol=0.01)
 
 
 def test_merged_adapters_equal_pefts_and_leave_the_base_alone(workshop):

@@ -14,6 +14,8 @@ from hs_hub.ngrams import Features, predict_logits
 from hs_hub.training import ngram_fit
 from hs_hub.training.recipe import NgramFamily
 
+DISTINCT = np.arange(200)
+
 
 @pytest.fixture(autouse=True)
 def small_forests(monkeypatch):
@@ -34,7 +36,7 @@ def noisy():
 @pytest.mark.parametrize("model", ["logreg", "svm", "bayes", "forest"])
 def test_arrays_predict_as_the_estimator_does(noisy, model):
     matrix, labels, unseen = noisy
-    logits = predict_logits(model, unseen, ngram_fit.fit_model(model, matrix, labels, seed=0)[0])
+    logits = predict_logits(model, unseen, ngram_fit.fit_model(model, matrix, labels, 0, DISTINCT)[0])
     assert ((logits >= 0) == ngram_fit.estimator(model, 0).fit(matrix, labels).predict(unseen)).all()
 
 
@@ -42,9 +44,18 @@ def test_the_stack_is_scikit_learns(noisy):
     matrix, labels, unseen = noisy
     parts = [("svm", SVC(C=2)), *((name, ngram_fit.estimator(name, 0)) for name in ("bayes", "forest"))]
     stock = StackingClassifier(parts, LogisticRegression()).fit(matrix, labels).decision_function(unseen)
-    assert predict_logits("stack", unseen, ngram_fit.fit_model("stack", matrix, labels, 0)[0]) == pytest.approx(
-        stock, abs=0.02
-    )
+    assert predict_logits(
+        "stack", unseen, ngram_fit.fit_model("stack", matrix, labels, 0, DISTINCT)[0]
+    ) == pytest.approx(stock, abs=0.02)
+
+
+@pytest.mark.parametrize("model", ["logreg", "stack"])
+def test_a_repeated_text_is_never_judged_by_a_fold_that_saw_it(noisy, model):
+    twice, labels = np.tile(DISTINCT, 2), np.random.RandomState(1).randint(2, size=200)
+    for train, test in ngram_fit.grouped_folds(labels[twice], twice):
+        assert not set(twice[train]) & set(twice[test])
+    _, held_out = ngram_fit.fit_model(model, noisy[0][twice], labels[twice], 0, twice)
+    assert ((held_out >= 0) == labels[twice]).mean() < 0.62  # the labels are random
 
 
 def test_a_large_corpus_never_makes_a_large_kernel(noisy, monkeypatch):
@@ -53,7 +64,7 @@ def test_a_large_corpus_never_makes_a_large_kernel(noisy, monkeypatch):
     monkeypatch.setattr(
         ngram_fit, "rbf_kernel", lambda matrix, gamma: shapes.append(matrix.shape[0]) or kernel(matrix, gamma=gamma)
     )
-    logits = predict_logits("stack", noisy[2], ngram_fit.fit_model("stack", *noisy[:2], 0)[0])
+    logits = predict_logits("stack", noisy[2], ngram_fit.fit_model("stack", *noisy[:2], 0, DISTINCT)[0])
     assert shapes == [67, 67, 66] and ((logits >= 0) == (np.arange(100) < 50)).mean() > 0.8
 
 

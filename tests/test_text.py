@@ -1,9 +1,13 @@
+import unicodedata
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hs_hub import HsHubError, prepare_text
-from hs_hub.text import PROFILES
+from hs_hub.text import FIRST_PROFILES, PROFILES, prepare_paragraphs
+
+CURRENT = [profile for profile in PROFILES if profile not in FIRST_PROFILES]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +38,7 @@ def test_rewrites(text, prepared):
     ["Vado all'expo", "FAVOLOSO", "Nota:Stop", "arrivati 300 ospiti", "ciao привет", "anna@example.org", "tu&notte"],
 )
 def test_loses_nothing(text):
-    assert prepare_text(text) == text
+    assert prepare_text(text) == prepare_text(text, "cased-2") == text
 
 
 @pytest.mark.parametrize("profile", PROFILES)
@@ -56,8 +60,9 @@ def test_reads_as_the_plain_text(text, plain, profile):
     assert prepare_text(text, profile) == prepare_text(plain, profile) != ""
 
 
-def test_alberto_profile():
-    prepared = prepare_text("@anna Però, 1.200 €: NOOOO! #PortiAperti l'altro? https://t.co/x", "alberto")
+@pytest.mark.parametrize("profile", ["alberto", "alberto-2"])
+def test_alberto_profile(profile):
+    prepared = prepare_text("@anna Però, 1.200 €: NOOOO! #PortiAperti l'altro? https://t.co/x", profile)
     assert prepared == "<user> però <number> noo ! <hashtag> porti aperti </hashtag> l altro ? <url>"
 
 
@@ -74,6 +79,83 @@ def test_undisguised_profile():
 )
 def test_floods_end_and_do_not_swell(text, profile):
     assert 0 < len(prepare_text(text, profile)) <= 2 * len(text)
+
+
+@pytest.mark.parametrize("profile", CURRENT)
+@pytest.mark.parametrize(
+    ("text", "plain"),
+    [
+        ('<p class="a"><span style="color:#333">la ca<i></i>sa</span></p><p>nuova</p>', "la casa nuova"),
+        ("<style>p { color: red }</style>la casa<br/>nuova &lt;3", "la casa nuova <3"),
+        ("<script>la casa nuova", "la casa nuova"),
+        ("**la** ca**s**a ~~nuova~~ [b]qui[/b]", "la casa nuova qui"),
+        ("[la casa](https://example.org/a)", "la casa URL"),
+        ("> la casa\n\nche bella", '"la casa" che bella'),
+        ("[quote=anna]la casa[/quote] che bella", '"la casa" che bella'),
+        ("«la casa»", "la casa"),
+        ('"la "casa" nuova"', 'la "casa" nuova'),
+        ("grazie 🙏🏿", "grazie 🙏"),
+        ("viva i 🏳️‍🌈", "viva i lgbt"),
+        ("ʟᴀ ᴄᴀsᴀ ɴᴜᴏᴠᴀ", "la casa nuova"),
+        ("🅻🅰 🅲🅰🆂🅰", "LA CASA"),
+        ("lа саsа е il mаrе", "la casa e il mare"),
+        ("la cαsα nuοva", "la casa nuova"),
+        ("l̶a̶ ̶c̶a̶s̶a̶", "la casa"),
+        ("la càsà nùòvà è in cìttà", "la casa nuova è in città"),
+        ("la_casa⠀nuova", "la casa nuova"),
+        ("domanivadoalmercato", "domani vado al mercato"),
+        ("un bel cast agno", "un bel castagno"),
+        ("una gioranta belllissima", "una giornata bellissima"),
+        ("https://t.co/abc\\n\\ncasa", "URL casa"),
+        ("https://t.co/abcde12345casa", "URL casa"),
+        ("https://example.org/a,casa", "URL ,casa"),
+        ("@user_abc casa <url>", "@user casa URL"),
+    ],
+)
+def test_disguises_and_markup_read_as_the_plain_text(text, plain, profile):
+    assert prepare_text(text, profile) == prepare_text(plain, profile) != ""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<i gatti dormono>",
+        "se a < b e c > d",
+        "<gatti>",
+        "vengo con te",
+        "però è già lì",
+        '"sì" oppure "no"',
+        "нет",
+        "m**da",
+    ],
+)
+def test_what_only_looks_disguised_stays(text):
+    assert prepare_text(text, "cased-2") == text
+
+
+def test_undisguised_reads_masks_and_says_a_repeated_sentence_once():
+    assert prepare_text("Che $ch!f0, che sch*fo !", "undisguised-2") == "che schifo, che schifo!"
+    assert prepare_text("Che bello! " * 10, "undisguised-2") == "che bello!"
+
+
+def test_paragraphs_end_at_line_breaks_but_not_inside_a_wrapped_sentence():
+    text = "Una frase che va\na capo.\nun titolo\n\nil testo<p>La fine</p>"
+    assert prepare_paragraphs(text, "cased-2") == ["Una frase che va a capo.", "un titolo", "il testo", "La fine"]
+
+
+@given(st.text("\u0301\u0316\u0327\u0344", min_size=32, max_size=80))
+def test_sorting_stacked_marks_beforehand_changes_nothing(marks):
+    assert prepare_text(f"casa{marks}") == unicodedata.normalize("NFKC", f"casa{marks}")
+
+
+@pytest.mark.parametrize("profile", ["cased", "undisguised-2"])
+def test_normalising_never_meets_a_long_stack_of_marks_out_of_order(profile, monkeypatch):
+    """It would take quadratic time over one."""
+    met, normalize = [], unicodedata.normalize
+    monkeypatch.setattr(unicodedata, "normalize", lambda form, text: met.append(text) or normalize(form, text))
+    for marks in ("\u0301\u0316", "\u0301\u200d\u0316"):
+        prepare_text("casa x" + marks * 500, profile)
+    assert met and not any("\u0301\u0316" in text for text in met)
 
 
 @given(st.text(st.characters(), max_size=60), st.sampled_from(list(PROFILES)))

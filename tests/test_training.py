@@ -16,7 +16,8 @@ from tiny import CALM, HATE, ONE_FAMILY, RECIPE, ROOT, corpus, files_of, make_en
 from transformers import pipeline
 
 from hs_hub.training import processes, transformer_member
-from hs_hub.training.examples import Examples, balancing_weights, read_corpora
+from hs_hub.training.corpora import read_corpora
+from hs_hub.training.examples import Examples, balancing_weights
 from hs_hub.training.recipe import load_recipe, recipe_names
 
 FULL = ONE_FAMILY.replace("adapted_layers = 2", "repeat_rows = true").replace("6e-3", "2e-3")
@@ -48,12 +49,13 @@ def test_the_paper_recipe_is_the_papers():
     assert recipe.with_members(4).saved_vote.sample == {"db-single": 3, "db-mlp": 4, "alb-single": 4}
     moved = recipe.with_encoder("org/My.Encoder", None)
     assert moved.saved_vote.sample == {"my-encoder-single": 30, "my-encoder-single-2": 20, "my-encoder-mlp": 25}
-    assert {family.text_profile for family in moved.families.values()} == {"cased"}
+    assert {family.text_profile for family in moved.families.values()} == {"cased-2"}
 
 
 @pytest.mark.parametrize("name", recipe_names())
 def test_every_recipe_trains_on_haspeede_by_default(name):
     assert load_recipe(name).data["main"].sources == ["evalitahf/hatespeech_detection"]
+    assert all(family.text_profile.endswith("-2") for family in load_recipe(name).all_families.values())
 
 
 def test_out_of_bag_rows_are_those_that_the_seed_left_out(run, workshop):

@@ -5,8 +5,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+from ..configuration_member import LABELS
 from ..errors import InputError
-from ..files.labels import read_labelled
+from ..files.labels import read_test_set
 from ..files.sources import open_source
 from ..storage import CONFIG, write_whole
 from .options import (
@@ -30,6 +31,9 @@ def add_options(parser: ArgumentParser) -> None:
         "--by", action="append", default=[], metavar="COLUMN", help="error rates for each of its values"
     )
     parser.add_argument("--against", metavar="MODEL", help="a second model, for a paired test")
+    parser.add_argument(
+        "--robustness", action="store_true", help="how many right answers survive changes that alter no meaning"
+    )
     parser.add_argument("--report", type=Path, metavar="FILE", help="write a self-contained HTML page")
     parser.add_argument("--predictions", type=Path, metavar="FILE", help="write the official submission format")
     parser.add_argument("--record", action="store_true", help="keep the scores in the model's folder, for its card")
@@ -57,8 +61,17 @@ def _print(summary: dict[str, Any]) -> None:
         if test := scores.get("against"):
             interval = f"95% interval {test['low']:+.3f} to {test['high']:+.3f}"
             print(f"    lead over the second model {test['lead']:+.4f} ({interval}, p = {test['p_value']:.3f})")
-    band = summary["review"][0]
-    print(f"  Review band: {band['share']:.0%} of the texts, with {band['errors_removed']:.0%} of the errors")
+    if toxicity := summary["toxicity"]:
+        print(f"  Toxicity: area under the ROC curve {toxicity['roc_auc']:.4f}")
+    if targets := summary["targets"]:
+        print(f"  Targets: the right group for {targets['accuracy']:.1%} of {targets['texts']:,} hateful texts")
+    for band in summary["review"][:1]:
+        print(f"  Review band: {band['share']:.0%} of the texts, with {band['errors_removed']:.0%} of the errors")
+    if summary["robustness"]:
+        print(f"  {'Right answers that stay right':<32}{'not_hate':>17}{'hate':>17}{'goal':>17}")
+        for change, row in summary["robustness"].items():
+            missed = any(row[label] is not None and row[label] < row["goal"] for label in LABELS)
+            print(f"    {change:<30}{''.join(_rate(row[key]) for key in (*LABELS, 'goal'))}{'  missed' * missed}")
     for column, values in summary["slices"].items():
         print(f"  {'By ' + printable(column):<32}texts  accuracy  false positives  false negatives")
         for value, row in values.items():
@@ -70,9 +83,10 @@ def run(options: Namespace) -> None:
     from ..evaluation.evaluation import Evaluation, slice_columns
     from ..evaluation.report import render_report
     from ..evaluation.results import with_results
+    from ..evaluation.robustness import robustness
 
     tables = [table for source in options.data for table in open_source(source, "test", read_options(options))]
-    sets = [read_labelled(table, label_options(options)) for table in tables]
+    sets = [read_test_set(table, label_options(options)) for table in tables]
     slices = [slice_columns(data, options.by) for data in sets]
     predictions = [options.predictions] * len(sets)
     if options.predictions and len(sets) > 1:
@@ -82,13 +96,20 @@ def run(options: Namespace) -> None:
     for output in (options.report, *predictions):
         check_output(output, options.overwrite, *(data.name for data in sets))
     clf = load_pipeline(options)
+    unscorable = [data.name for data in sets if not data.has_hate and clf.model.config.toxicity is None]
+    if unscorable:
+        raise InputError(
+            f"{unscorable[0]} is labelled only for toxicity, which this model lacks. "
+            "Name a label of hate with --label-column and --hate-value."
+        )
     if options.record and not (Path(options.model).is_dir() and clf.model.folder):
         raise InputError("--record needs an ensemble in a folder. Save it with save_pretrained first.")
     rival = load_pipeline(options, options.against).judge if options.against else None
     evaluations = []
     for data, columns, file in zip(sets, slices, predictions, strict=True):
-        seen = introduce(data, clf.model)
-        evaluations.append(Evaluation(data, clf.judge(data.texts), columns, seen, rival(data.texts) if rival else None))
+        seen, verdicts = introduce(data, clf.model), clf.judge(data.texts)
+        stability = robustness(clf.judge, data, verdicts.is_hate) if options.robustness and data.has_hate else None
+        evaluations.append(Evaluation(data, verdicts, columns, seen, rival(data.texts) if rival else None, stability))
         if not options.json:
             _print(evaluations[-1].summary)
         if file:

@@ -121,7 +121,7 @@ def ngrams(options: Namespace) -> None:
     """Second paper: the grid of models, n, TF-IDF and preprocessing."""
     from ..experiments.folds import main_corpus
     from ..experiments.ngram_grid import grid_table
-    from ..training.examples import read_corpora
+    from ..training.corpora import read_corpora
     from ..training.recipe import load_recipe
 
     corpora = read_corpora(load_recipe("logreg"), options.data, read_options(options), label_options(options))

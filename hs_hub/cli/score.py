@@ -101,6 +101,7 @@ def _job(options: Namespace, file: str, target: Path | None) -> Job:
 def _identity(options: Namespace, job: Job, ensemble: Ensemble) -> dict[str, Any]:
     config = ensemble.config
     deciding = [[entry["files"] for entry in config.entries], config.voting, config.hate, config.stereotype]
+    deciding += filter(None, (config.toxicity, config.targets))
     if options.mode == "fast" and config.student:
         deciding.append(config.student)
     return {

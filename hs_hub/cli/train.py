@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from .options import add_reading_options, label_options, read_options
 
 if TYPE_CHECKING:
-    from ..training.examples import Corpora
+    from ..training.corpora import Corpora
     from ..training.recipe import Recipe
 
 
@@ -37,7 +37,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 def recipe_and_data(options: Namespace) -> "tuple[Recipe, Corpora]":
     from ..training.base_encoder import BaseEncoder
-    from ..training.examples import read_corpora
+    from ..training.corpora import read_corpora
     from ..training.recipe import load_recipe
 
     recipe = load_recipe(options.recipe)

@@ -7,13 +7,14 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from ..errors import InputError
 from ..files.labels import NO_LABEL, Labelled
 from ..files.table import find_column, is_blank, listing, lookup
 from ..verdicts import Verdicts
 from .metrics import calibration_error, error_rates, macro_f1_interval, paired_test
-from .published import official_set, standing
+from .published import known_title, official_set, standing
 
 HATECHECK_COLUMNS = ("functionality", "target_ident")
 REVIEW_SHARES = (0.1, 0.2, 0.3, 0.4)
@@ -36,6 +37,7 @@ class Evaluation:
     slices: Sequence[str] = ()
     seen: int | None = None  # how many of the texts the model was trained on, if that is known
     rival: Verdicts | None = None
+    robustness: dict[str, dict[str, Any]] | None = None
 
     def _task(self, task: str, rows: np.ndarray) -> dict[str, Any]:
         from .class_scores import ClassScores  # its libraries take 100 MB, which classifying has freed by now
@@ -47,9 +49,24 @@ class Evaluation:
         scores["calibration_error"] = calibration_error(labels, getattr(self.verdicts, f"{task}_probability")[rows])
         if test_set := official_set(self.data):
             scores["standing"] = standing(task, test_set, scores["macro_f1"])
-        if self.rival and (task == "hate" or self.rival.has_stereotype):
+        if self.rival and (task == "hate" or self.rival.has(task)):
             scores["against"] = paired_test(labels, predicted, getattr(self.rival, f"is_{task}")[rows])
         return dict(scores)
+
+    def _toxicity(self) -> dict[str, Any] | None:
+        rows = self.data.toxicity != NO_LABEL
+        if not self.verdicts.has("toxicity") or len(set(self.data.toxicity[rows])) < 2:
+            return None
+        labels, probabilities = self.data.toxicity[rows], self.verdicts.toxicity_probability[rows]
+        return {"texts": len(labels), "roc_auc": float(roc_auc_score(labels, probabilities))}
+
+    def _targets(self) -> dict[str, Any] | None:
+        """How often the likeliest group is one that a hateful text attacks."""
+        rows = np.flatnonzero((self.data.hate == 1) & (self.data.targets == 1).any(axis=1))
+        if not (self.verdicts.has("targets") and len(rows)):
+            return None
+        likeliest = self.verdicts.target_probabilities[rows].argmax(axis=1)
+        return {"texts": len(rows), "accuracy": float(self.data.targets[rows, likeliest].mean())}
 
     def _slice(self, column: str) -> dict[str, Any]:
         cells = (lookup(record, column) for record in self.data.records)
@@ -77,23 +94,27 @@ class Evaluation:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """All figures, as plain JSON."""
-        tasks = {"hate": self._task("hate", self.data.hate != NO_LABEL)}
-        if self.data.has_stereotype and self.verdicts.has_stereotype:
+        tasks = {"hate": self._task("hate", self.data.hate != NO_LABEL)} if self.data.has_hate else {}
+        if self.data.has_stereotype and self.verdicts.has("stereotype"):
             tasks["stereotype"] = self._task("stereotype", self.data.stereotype != NO_LABEL)
         return {
             "data": PurePath(self.data.name).name,
             "official": official_set(self.data),
+            "title": known_title(self.data),
             "texts": len(self.data.texts),
             "seen_in_training": self.seen,
             "tasks": tasks,
-            "review": self._review(),
-            "slices": {column: self._slice(column) for column in self.slices},
+            "toxicity": self._toxicity(),
+            "targets": self._targets(),
+            "robustness": self.robustness,
+            "review": self._review() if tasks else [],
+            "slices": {column: self._slice(column) for column in self.slices if tasks},
         }
 
     def submission(self) -> str:
         """Predictions in the shared task's format: id, text, hs and stereotype, tab-separated, with no header."""
         verdicts = self.verdicts
-        second = verdicts.is_stereotype.astype(int) if verdicts.has_stereotype else [""] * len(self.data.texts)
+        second = verdicts.is_stereotype.astype(int) if verdicts.has("stereotype") else [""] * len(self.data.texts)
         one_line = str.maketrans("\t\r\n", "   ")
         rows = zip(self.data.ids, self.data.texts, verdicts.is_hate.astype(int), second, strict=True)
         return "".join("\t".join(str(cell).translate(one_line) for cell in row) + "\n" for row in rows)

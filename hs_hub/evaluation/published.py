@@ -4,6 +4,13 @@ from ..files.labels import Labelled
 
 # The official test sets, by their numbers of texts, hateful texts and stereotypes.
 OFFICIAL_SETS = {(1263, 622, 569): "tweets", (500, 181, 175): "headlines"}
+# Other test sets, by a column of theirs and their size.
+OTHER_SETS = (
+    ("misogynous", 1000, "AMI 2020, misogyny"),
+    ("homotransphobic", 638, "HODI, our split"),
+    ("mentioned group", 695, "MuLTa-Telegram"),
+    ("mhc_case_id", 1835, "Italian HateCheck, half"),
+)
 # Each column's winner is here, but not every entry below it.
 PUBLISHED: dict[tuple[str, str], dict[str, float]] = {
     ("hate", "tweets"): {
@@ -41,6 +48,14 @@ PUBLISHED: dict[tuple[str, str], dict[str, float]] = {
 
 def official_set(data: Labelled) -> str | None:
     return OFFICIAL_SETS.get((len(data.texts), int(data.hate.sum()), int((data.stereotype == 1).sum())))
+
+
+def known_title(data: Labelled) -> str | None:
+    """A public test set's name, which that of its file may not give away."""
+    if test_set := official_set(data):
+        return f"HaSpeeDe 2 {test_set}"
+    columns = data.records[0].keys()
+    return next((title for mark, size, title in OTHER_SETS if mark in columns and size == len(data.texts)), None)
 
 
 def standing(task: str, test_set: str, score: float) -> str:

@@ -57,5 +57,5 @@ def render_report(evaluations: Sequence[Evaluation], model: str) -> str:
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )
     return environment.get_template("report.html").render(
-        model=model, labels=LABELS, sections=map(_section, evaluations)
+        model=model, labels=LABELS, sections=[_section(one) for one in evaluations if one.data.has_hate]
     )

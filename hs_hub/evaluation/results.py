@@ -8,7 +8,7 @@ from ..configuration_ensemble import EnsembleConfig
 
 def with_results(config: EnsembleConfig, summaries: list[dict[str, Any]]) -> EnsembleConfig:
     results = {
-        f"HaSpeeDe 2 {summary['official']}" if summary["official"] else summary["data"].partition(".")[0]: {
+        summary["title"] or summary["data"].partition(".")[0]: {
             task: {
                 "texts": summary["texts"],
                 "macro_f1": round(scores["macro_f1"], 4),
@@ -17,6 +17,7 @@ def with_results(config: EnsembleConfig, summaries: list[dict[str, Any]]) -> Ens
             for task, scores in summary["tasks"].items()
         }
         for summary in summaries
+        if summary["tasks"]
     }
     return replace(config, about=config.about | {"tests": config.about.get("tests", {}) | results})
 

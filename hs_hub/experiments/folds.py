@@ -9,12 +9,12 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from ..configuration_ensemble import EnsembleConfig
 from ..errors import InputError
-from ..files.labels import Labelled
+from ..files.labels import LABEL_FIELDS, Labelled
 from ..files.seen import text_hashes
 from ..judge import Judge
 from ..modeling_ensemble import Ensemble, read_manifest
 from ..storage import write_whole
-from ..training.examples import Corpora
+from ..training.corpora import Corpora
 from ..training.processes import Processes, training_device
 from ..training.recipe import MAIN, Distilling, Recipe
 from ..training.run import train
@@ -29,8 +29,7 @@ def main_corpus(corpora: Corpora) -> Labelled:
         tables[0],
         ids=[id_ for table in tables for id_ in table.ids],
         texts=[text for table in tables for text in table.texts],
-        hate=np.concatenate([table.hate for table in tables]),
-        stereotype=np.concatenate([table.stereotype for table in tables]),
+        **{name: np.concatenate([getattr(table, name) for table in tables]) for name in LABEL_FIELDS},
         records=[record for table in tables for record in table.records],
     )
 

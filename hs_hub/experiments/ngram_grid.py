@@ -19,7 +19,7 @@ MODELS = ("forest", "logreg", "bayes")
 
 def grid_table(data: Labelled, folds: int, analyzer: Any) -> list[dict[str, Any]]:
     """Cross-validated macro-F1 on 90% of the texts; each fold learns its own vocabulary."""
-    texts = np.array([prepare_text(text) for text in data.texts], dtype=object)
+    texts = np.array([prepare_text(text, "cased-2") for text in data.texts], dtype=object)
     parts = [rows for name, rows in partitions(data, 0.1, folds, seed=0).items() if name != SPLIT]
     rows = []
     for prepared, tfidf, n in progress(list(itertools.product((False, True), (True, False), (3, 4, 5))), "Grid"):

@@ -1,20 +1,33 @@
 """Labelled texts: which column holds the label, and what its values mean."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
+from ..outputs import FURTHER_OUTPUTS, TARGETS
 from ..text import check_text
 from .reader import row_text
-from .table import Record, Table, empty_file, find_column, is_blank, listing, lookup, plain_name
+from .table import Record, Row, Table, empty_file, find_column, is_blank, listing, lookup, plain_name
 
-LABEL_NAMES = ("hs", "label", "odio", "hate", "label_gold", "is_hate", "hate_speech", "hateful", "etichetta", "labels")
+LABEL_NAMES = (
+    *("hs", "label", "odio", "hate", "label_gold", "is_hate", "hate_speech", "hateful", "etichetta", "labels"),
+    *("hate_label", "misogynous", "misogyny", "homotransphobic"),
+)
 STEREOTYPE_NAMES = ("stereotype", "stereotipo")
+TOXICITY_NAMES = ("toxic", "toxicity")
+TARGET_NAMES = ("targets", "target", "hate_target", "target_ident")
+# Beside our own names, the words by which HateCheck and MuLTa name the groups.
+TARGET_WORDS = {target: target for target in TARGETS} | {
+    **dict.fromkeys(("immigrants", "migrants", "black"), "origin"),
+    **dict.fromkeys(("gay", "trans", "lgbtq"), "lgbt"),
+    **{"romani": "roma", "jewish": "jews", "disabled": "disability"},
+}
 YES_OR_NO = dict.fromkeys(("1", "true", "vero", "sì", "si", "si'", "yes"), 1) | dict.fromkeys(
     ("0", "false", "falso", "no"), 0
 )
@@ -23,6 +36,7 @@ HATE_OR_NOT = dict.fromkeys(("hate", "hateful", "odio"), 1) | dict.fromkeys(
     ("nothate", "not_hate", "no_hate", "non_hate", "non_hateful", "not_hateful", "non_odio"), 0
 )
 NO_LABEL = -1
+LABEL_FIELDS = ("hate", *FURTHER_OUTPUTS)
 
 
 @dataclass(frozen=True)
@@ -39,15 +53,29 @@ class Labelled:
     ids: list[str]
     texts: list[str]
     hate: np.ndarray
-    stereotype: np.ndarray  # NO_LABEL where a row has none
+    stereotype: np.ndarray  # like the other labels, NO_LABEL where a row has none
+    toxicity: np.ndarray
+    targets: np.ndarray  # rows × TARGETS
     records: list[Record]
     mapping: str  # how the labels were read, for the user to see
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "Labelled":
         columns = {name: [getattr(self, name)[row] for row in rows] for name in ("ids", "texts", "records")}
-        hate = self.hate[rows]
-        mapping = f"{hate.sum():,} of them hate"
-        return Labelled(self.name, **columns, hate=hate, stereotype=self.stereotype[rows], mapping=mapping)
+        labels = {name: getattr(self, name)[rows] for name in LABEL_FIELDS}
+        return Labelled(self.name, **columns, **labels, mapping=f"{(labels['hate'] == 1).sum():,} of them hate")
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Rows × OUTPUTS."""
+        return np.column_stack([getattr(self, name) for name in LABEL_FIELDS])
+
+    @property
+    def has_hate(self) -> bool:
+        return bool((self.hate != NO_LABEL).any())
+
+    @property
+    def has_toxicity(self) -> bool:
+        return bool((self.toxicity != NO_LABEL).any())
 
     @property
     def has_stereotype(self) -> bool:
@@ -75,18 +103,74 @@ def _label_column(table: Table, options: LabelOptions) -> str:
     return column
 
 
+def target_labels(cell: Any) -> list[int]:
+    """1 or 0 for each of TARGETS, or NO_LABEL if the cell names none. In `origin: romani` the narrower one counts."""
+    for part in reversed(str(cell).casefold().split(":")):
+        if named := {TARGET_WORDS[word] for word in re.findall(r"\w+", part) if word in TARGET_WORDS}:
+            return [int(target in named) for target in TARGETS]
+    return [NO_LABEL] * len(TARGETS)
+
+
+def _is_missing(value: Any) -> bool:
+    return is_blank(value) or value != value
+
+
+def _toxicity(cells: list[Any]) -> np.ndarray:
+    """A column that holds anything but labels, such as another model's scores, is no label column."""
+    labels = [NO_LABEL if _is_missing(cell) else YES_OR_NO.get(_spelling(cell)) for cell in cells]
+    return np.full(len(cells), NO_LABEL) if None in labels else np.array(labels)
+
+
+def _unlabelled(table: Table, rows: list[Row]) -> Labelled:
+    texts = [check_text(row_text(table, row), f"{table.where(row)}: the text") for row in rows]
+    if not texts:
+        raise empty_file(table.name)
+    if all(map(is_blank, texts)):
+        raise InputError(f"{table.name} has no text in {table.text_column!r}. Name another column with --text-column.")
+    id_column, toxicity, targets = (
+        find_column(table.columns, names) or ""
+        for names in (("id", "id_str", "mhc_case_id"), TOXICITY_NAMES, TARGET_NAMES)
+    )
+    return Labelled(
+        table.name,
+        ids=[str(row.record.get(id_column, row.line)) for row in rows],
+        texts=texts,
+        hate=np.full(len(rows), NO_LABEL),
+        stereotype=np.full(len(rows), NO_LABEL),
+        toxicity=_toxicity([row.record.get(toxicity) for row in rows]),
+        targets=np.array([target_labels(row.record.get(targets)) for row in rows]),
+        records=[row.record for row in rows],
+        mapping="no labels of hate",
+    )
+
+
+def read_unlabelled(table: Table) -> Labelled:
+    """Every row of `table`, with no labels but those of toxicity and targets, if it has them."""
+    return _unlabelled(table, list(table.rows()))
+
+
+def read_test_set(table: Table, options: LabelOptions) -> Labelled:
+    """A table labelled for hate, or else only for toxicity."""
+    if not (options.label_column or find_column(table.columns, LABEL_NAMES)) and find_column(
+        table.columns, TOXICITY_NAMES
+    ):
+        data = read_unlabelled(table)
+        if data.has_toxicity:
+            return data
+    return read_labelled(table, options)
+
+
 def read_labelled(table: Table, options: LabelOptions | None = None) -> Labelled:
     """Read every row of `table`. A label that is missing or not understood stops it, naming the line."""
     options = options or LabelOptions()
     column = _label_column(table, options)
     stereotype_column = find_column(table.columns, STEREOTYPE_NAMES)
-    id_column = find_column(table.columns, ("id", "id_str", "mhc_case_id"))
     meanings = HATE_OR_NOT | (YES_OR_NO if plain_name(column) in LABEL_NAMES else {})
-    ids, texts, hate, stereotype, records = [], [], [], [], []
+    rows, hate, stereotype = list(table.rows()), [], []
     counts: Counter[tuple[str, int]] = Counter()
-    for row in table.rows():
+    for row in rows:
         value, where = lookup(row.record, column), table.where(row)
-        if is_blank(value) or value != value:
+        if _is_missing(value):
             raise InputError(f"{where}: the label in {column!r} is missing. Fill it in, or delete the row.")
         spelling = _spelling(value)
         label = meanings.get(spelling) if options.hate_value is None else int(spelling == _spelling(options.hate_value))
@@ -96,19 +180,12 @@ def read_labelled(table: Table, options: LabelOptions | None = None) -> Labelled
                 "Correct it, or name the value that does with --hate-value."
             )
         second = row.record.get(stereotype_column or "")
-        missing = is_blank(second) or second != second
-        if not missing and _spelling(second) not in YES_OR_NO:
+        if not _is_missing(second) and _spelling(second) not in YES_OR_NO:
             raise InputError(f"{where}: {second!r:.40} in {stereotype_column!r} is not a label. Use 0, 1 or nothing.")
-        texts.append(check_text(row_text(table, row), f"{where}: the text"))
-        ids.append(str(row.record.get(id_column or "", row.line)))
         hate.append(label)
-        stereotype.append(NO_LABEL if missing else YES_OR_NO[_spelling(second)])
-        records.append(row.record)
+        stereotype.append(NO_LABEL if _is_missing(second) else YES_OR_NO[_spelling(second)])
         counts[spelling, label] += 1
-    if not texts:
-        raise empty_file(table.name)
-    if all(map(is_blank, texts)):
-        raise InputError(f"{table.name} has no text in {table.text_column!r}. Name another column with --text-column.")
+    data = _unlabelled(table, rows)
     if options.hate_value is not None and not any(hate):
         found = listing(spelling for spelling, _ in counts)
         raise InputError(
@@ -118,6 +195,4 @@ def read_labelled(table: Table, options: LabelOptions | None = None) -> Labelled
         f"{spelling} = {'hate' if label else 'not_hate'} ({count:,})"
         for (spelling, label), count in sorted(counts.items())
     )
-    return Labelled(
-        table.name, ids, texts, np.array(hate), np.array(stereotype), records, f"{column.strip()}: {mapping}"
-    )
+    return replace(data, hate=np.array(hate), stereotype=np.array(stereotype), mapping=f"{column.strip()}: {mapping}")

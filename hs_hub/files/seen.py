@@ -11,11 +11,14 @@ from ..storage import write_whole
 from ..text import LINK, MENTION, prepare_text
 
 
+def short_hashes(texts: Iterable[str]) -> np.ndarray:
+    digests = (hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), dtype="<i8")
+
+
 def text_hashes(texts: Iterable[str]) -> np.ndarray:
     """Equal for texts that differ only in case, spacing, handles and links."""
-    plain = (" ".join(MENTION.sub("@user", LINK.sub("URL", text)).casefold().split()) for text in texts)
-    digests = (hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in plain)
-    return np.frombuffer(b"".join(digests), dtype="<i8")
+    return short_hashes(" ".join(MENTION.sub("@user", LINK.sub("URL", text)).casefold().split()) for text in texts)
 
 
 def reading_hashes(texts: Iterable[str]) -> np.ndarray:

@@ -14,7 +14,8 @@ from ..modeling_ensemble import Ensemble
 # A wheel has the templates beside this file, and a checkout at its top.
 TEMPLATES = [Path(__file__).with_name("model_card"), Path(__file__).parents[2] / "model_card"]
 INFERENCE_NEEDS = (
-    *("emoji", "ftfy", "psutil", "regex", "scikit-learn", "torch", "transformers", "tweet-preprocessor", "wordfreq"),
+    *("anyascii", "confusable-homoglyphs", "emoji", "ftfy", "psutil", "regex", "scikit-learn", "torch"),
+    *("transformers", "tweet-preprocessor", "wordfreq"),
 )
 TASK_NAMES = {"hate": "Hate speech", "stereotype": "Stereotype"}
 

@@ -10,11 +10,14 @@ import numpy as np
 from ..configuration_member import LABELS
 from ..explanation import explain
 from ..judge import Judge
+from ..outputs import TARGETS
 
 UNSCORED = "unscored"
 CACHED_TEXTS = 50_000
 EXTRAS: dict[str, tuple[str, type]] = {
     "stereotype": ("stereotype_probability", float),
+    "toxicity": ("toxicity_probability", float),
+    "target": ("hate_target", str),
     "votes": ("hate_votes", str),
     "review": ("review", bool),
     "words": ("top_words", str),
@@ -45,10 +48,17 @@ def score_texts(judge: Judge, extras: Sequence[str], texts: list[str]) -> Result
             for text, want in zip(texts, wanted, strict=True)
         ]
 
+    def targets() -> list[str | None]:
+        likeliest = verdicts.target_probabilities.argmax(axis=1)
+        return [TARGETS[target] if hate else None for target, hate in zip(likeliest, is_hate, strict=True)]
+
+    lacking = [None] * len(texts)
     makers: dict[str, Callable[[], Any]] = {
         "stereotype": lambda: (
-            verdicts.stereotype_probability.round(4).tolist() if verdicts.has_stereotype else [None] * len(texts)
+            verdicts.stereotype_probability.round(4).tolist() if verdicts.has("stereotype") else lacking
         ),
+        "toxicity": lambda: verdicts.toxicity_probability.round(4).tolist() if verdicts.has("toxicity") else lacking,
+        "target": lambda: targets() if verdicts.has("targets") else lacking,
         "votes": votes,
         "review": lambda: verdicts.needs_review.tolist(),
         "words": words,

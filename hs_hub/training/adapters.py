@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..encoders import twin
+from ..quantisation import Int8Linear
 
 LORA_SCALE = 2
 
@@ -23,7 +24,8 @@ def adaptable(encoder: Any, first_layer: int, rank: int) -> Any:
     }
     parts = {name: part for prefix, layer in upper.items() for name, part in layer.named_modules(prefix=prefix)}
     linear = [name for name, part in parts.items() if isinstance(part, nn.Linear)]
-    inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=LORA_SCALE * rank, target_modules=linear), encoder)
+    if linear:
+        inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=LORA_SCALE * rank, target_modules=linear), encoder)
     for norm in parts.values():
         if isinstance(norm, nn.LayerNorm):
             # A twin shares its tensors, and these two are about to change.
@@ -32,6 +34,37 @@ def adaptable(encoder: Any, first_layer: int, rank: int) -> Any:
                 nn.Parameter(norm.bias.detach().clone()),
             )
     return encoder
+
+
+class _FrozenProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, tokens: Tensor, onward: nn.Module, back: nn.Module) -> Any:
+        context.back = back
+        return onward(tokens)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        return context.back(gradients[0].contiguous()), None, None
+
+
+class _FrozenInt8(nn.Module):
+    """A frozen `nn.Linear` whose product and whose gradient both run in int8."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.bias = linear.bias
+        # In a tuple they are no sub-modules, which Trainer would try to move and to count.
+        self._products = Int8Linear(linear.weight, linear.bias), Int8Linear(linear.weight.T, None)
+
+    def forward(self, tokens: Tensor) -> Any:
+        return _FrozenProduct.apply(tokens, *self._products)
+
+
+def freeze_in_int8(encoder: Any) -> None:
+    """Run the frozen weights under an encoder's LoRA pairs in int8. The pairs stay in float32."""
+    for part in list(encoder.modules()):
+        if hasattr(part, "base_layer"):
+            part.base_layer = _FrozenInt8(part.base_layer)
 
 
 def trained_adapters(encoder: Any) -> dict[str, Tensor]:

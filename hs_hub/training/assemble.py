@@ -8,7 +8,9 @@ import numpy as np
 
 from ..configuration_ensemble import EnsembleConfig
 from ..evaluation.metrics import macro_f1
+from ..files.labels import NO_LABEL
 from ..files.seen import save_seen
+from ..outputs import FURTHER_OUTPUTS, HATE, STEREOTYPE
 from ..remote_code import copy_code, ensemble_code
 from ..storage import CONFIG, SEEN, write_whole
 from ..vote import Calibration
@@ -31,13 +33,16 @@ def _result(labels: np.ndarray, margins: np.ndarray, threshold: float = 0.0) -> 
 
 
 def _calibrate(
-    recipe: Recipe, examples: Examples, logits: np.ndarray, output: int
+    recipe: Recipe, examples: Examples, logits: np.ndarray, outputs: list[int]
 ) -> tuple[Calibration, dict[str, Any] | None]:
-    rows = ~np.isnan(logits[..., output]).all(axis=1) & (examples.labels[:, output] >= 0)
-    margins, labels = recipe.saved_vote.margins_of_present(logits[rows, :, output]), examples.labels[rows, output]
+    """One calibration for `outputs`, from the rows × voting members × OUTPUTS out-of-bag logits."""
+    known = ~np.isnan(logits[..., outputs]).all(axis=1) & (examples.labels[:, outputs] != NO_LABEL)
+    if recipe.vote.data and outputs == [HATE]:
+        known &= np.isin(examples.column("corpus"), recipe.vote.data)[:, None]
+    margins = recipe.saved_vote.margins_of_present(logits[..., outputs].swapaxes(1, 2)[known])
+    labels, weights = examples.labels[:, outputs][known], examples.weights[:, outputs][known]
     # Keep training's balance across lengths, but give the classes the shares that the model will meet.
-    weights = examples.weights[rows, output].copy()
-    if 0 < labels.sum() < len(labels):
+    if outputs[0] in (HATE, STEREOTYPE) and 0 < labels.sum() < len(labels):
         prior = recipe.vote.prior or labels.mean()
         weights *= np.where(labels == 1, prior / (weights @ labels), (1 - prior) / (weights @ (1 - labels)))
     threshold = recipe.vote.threshold
@@ -56,17 +61,24 @@ def assemble(recipe: Recipe, examples: Examples, run: RunFolder, about: dict[str
     if finished.get("families") == families and finished["about"].get("sample") == about["sample"]:
         return EnsembleConfig(**finished)  # with any vote or results that were saved into it since
     names = [name for names in by_family.values() for name in names]
-    main = examples.is_original_main
-    logits = np.stack([run.out_of_bag(name, len(main)) for name in names], axis=1)
-    hate, result = _calibrate(recipe, examples, logits, 0)
-    voting = [recipe.all_families[family] for family, drawn in recipe.saved_vote.sample.items() if drawn]
-    has_stereotype = examples.has_stereotype and any(family.stereotype for family in voting)
-    seen = ~np.isnan(logits[..., 0])
+    logits = np.stack([run.out_of_bag(name, len(examples.texts)) for name in names], axis=1)
+    voting = logits[:, np.unique(recipe.saved_vote.draw(recipe.sizes))]
+    hate, result = _calibrate(recipe, examples, voting, [HATE])
+    taught = [
+        examples.outputs_of(recipe.all_families[name]) for name, drawn in recipe.saved_vote.sample.items() if drawn
+    ]
+    further: dict[str, Any] = {
+        output: asdict(_calibrate(recipe, examples, voting, columns)[0])
+        for output, columns in FURTHER_OUTPUTS.items()
+        if any(family[output] for family in taught)
+    }
+    scored = np.isin(examples.column("corpus"), recipe.vote.data or list(recipe.data))
+    seen = ~np.isnan(logits[..., HATE]) & scored[:, None]
     config = EnsembleConfig(
         families=families,
         voting=asdict(recipe.saved_vote),
         hate=asdict(hate),
-        stereotype=asdict(_calibrate(recipe, examples, logits, 1)[0]) if has_stereotype else None,
+        **further,
         about=about
         | {
             "out_of_bag": result,

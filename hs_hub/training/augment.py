@@ -1,8 +1,12 @@
 """Altered copies of training texts."""
 
 import random
+import tomllib
+from functools import cache
 
 from wordfreq import top_n_list
+
+from .recipe import RECIPES
 
 ITALIAN_WORDS = 50_000
 
@@ -30,11 +34,41 @@ def with_typo(text: str, chance: random.Random) -> str:
     return " ".join(words)
 
 
+def _as_sentences(parts: list[str]) -> str:
+    return " ".join(part if part.rstrip().endswith((".", "!", "?")) else f"{part}." for part in parts)
+
+
 def with_context(text: str, harmless: list[str], chance: random.Random) -> str:
     """The label stays. Set a text among harmless ones, as a sentence stands in a long post."""
     parts = chance.choices(harmless, k=chance.randint(1, 2))
     parts.insert(chance.randint(0, len(parts)), text)
-    return " ".join(part if part.rstrip().endswith((".", "!", "?")) else f"{part}." for part in parts)
+    return _as_sentences(parts)
+
+
+@cache
+def _asides() -> dict[str, list[str]]:
+    return tomllib.loads((RECIPES / "corpora" / "asides.toml").read_text(encoding="utf-8"))
+
+
+def with_aside(text: str, surroundings: list[str], chance: random.Random) -> str:
+    """The label stays. Add what says nothing of hate: a courtesy, emoji, a name, a code, or unrelated sentences."""
+    asides, text = _asides(), text.strip()
+    kind = chance.choices(("polite", "emoji", "name", "noise", "surroundings"), (8, 5, 2, 1, 4 * bool(surroundings)))[0]
+    if kind == "polite":
+        parts = (
+            [text, chance.choice(asides["closings"])]
+            if chance.random() < 0.8
+            else [chance.choice(asides["openings"]), text]
+        )
+        return _as_sentences(parts) if chance.random() < 0.5 else " ".join(parts)
+    if kind == "emoji":
+        return f"{text} {chance.choice(asides['emoji']) * chance.choice((1, 1, 1, 2, 3))}"
+    if kind == "name":
+        name = f"{chance.choice(asides['first_names'])} {chance.choice(asides['surnames'])}"
+        return chance.choice(("{name}: {text}", '{name}: "{text}"', '"{text}" ({name})')).format(name=name, text=text)
+    if kind == "noise":
+        return f"{text} {chance.getrandbits(chance.randint(16, 64)):x}"
+    return with_context(text, surroundings, chance)
 
 
 def remixed(texts: list[str], most_words: int, chance: random.Random) -> str:

@@ -95,7 +95,7 @@ class BaseEncoder:
         """The text profile that only this encoder can be read with, if it has one."""
         if self.member:
             return self.member.config.text_profile
-        return "alberto" if {"##hashtag", "##url", "</"} <= self._stock_tokenizer.get_vocab().keys() else None
+        return "alberto-2" if {"##hashtag", "##url", "</"} <= self._stock_tokenizer.get_vocab().keys() else None
 
     @cached_property
     def pinned_revision(self) -> str | None:

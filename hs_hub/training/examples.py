@@ -4,8 +4,6 @@ import hashlib
 import json
 import random
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import PurePath
 from typing import Any
@@ -14,63 +12,26 @@ import numpy as np
 from datasets import Dataset
 
 from ..errors import InputError
-from ..files.labels import Labelled, LabelOptions, read_labelled
+from ..files.labels import NO_LABEL, Labelled
 from ..files.seen import text_hashes
-from ..files.sources import open_source
-from ..files.table import ReadOptions, Table
-from .augment import with_context, with_typo
-from .recipe import MAIN, Corpus, Recipe
+from ..outputs import FURTHER_OUTPUTS, HATE, OUTPUTS, STEREOTYPE, TARGET_COLUMNS, TARGETS, TOXICITY
+from .augment import with_aside, with_context, with_typo
+from .corpora import Corpora
+from .hashed import content_hashes, read_hashed
+from .recipe import MAIN, Corpus, Family, Recipe
 
 LENGTH_BINS = 4
 # A bin's hate rate is drawn towards the corpus's as if by this many rows, so that small bins get sane weights.
 PRIOR_ROWS = 10
+# Each output's say in the loss.
+OUTPUT_WEIGHTS = np.array([1.0, 1.0, 0.5, *[0.25] * len(TARGETS)])
+
+TrainingRow = dict[str, Any]
 
 
 def derive_seed(seed: int, *parts: object) -> int:
     """A seed for one purpose, the same on every machine."""
     return zlib.crc32("/".join(map(str, (seed, *parts))).encode())
-
-
-def _recognises(corpus: Corpus, table: Table) -> bool:
-    name = table.name if table.format == "hub" else PurePath(table.name).name
-    return any(mark.lower() in name.lower() for mark in corpus.recognise)
-
-
-@dataclass(frozen=True)
-class Corpora:
-    """What was read for each corpus of a recipe, and whom to credit."""
-
-    tables: dict[str, list[Labelled]]
-    credits: list[str]
-    licence: str | None
-
-
-def read_corpora(
-    recipe: Recipe, sources: Sequence[str] = (), reading: ReadOptions | None = None, labels: LabelOptions | None = None
-) -> Corpora:
-    """`sources` replace the corpora that recognise them, and otherwise the main one."""
-    tables: dict[str, list[Labelled]] = {name: [] for name in recipe.data}
-    credited = set()
-    for table in (table for source in sources for table in open_source(source, "train", reading)):
-        name = next((name for name, corpus in recipe.data.items() if _recognises(corpus, table)), None)
-        tables[name or MAIN].append(read_labelled(table, None if name else labels))
-        credited.add(name)
-    for name, corpus in recipe.data.items():
-        if not tables[name]:
-            tables[name] = [read_labelled(table) for source in corpus.sources for table in open_source(source, "train")]
-            credited.add(name)
-        if not tables[name]:
-            raise InputError(f"The corpus {name!r} has no source. Give it `sources` in the recipe, or use --data.")
-    if len({int(label) for table in tables[MAIN] for label in table.hate}) < 2:
-        first = tables[MAIN][0]
-        raise InputError(f"{first.name} has a single class ({first.mapping}). Training needs hate and other texts.")
-    known = [corpus for name, corpus in recipe.data.items() if name in credited]
-    own = ["Texts labelled by whoever trained the model."] if None in credited else []
-    return Corpora(
-        tables,
-        [corpus.credit for corpus in known if corpus.credit] + own,
-        next((corpus.licence for corpus in known if corpus.licence), None),
-    )
 
 
 def balancing_weights(labels: np.ndarray, lengths: np.ndarray, balance: str) -> np.ndarray:
@@ -83,59 +44,115 @@ def balancing_weights(labels: np.ndarray, lengths: np.ndarray, balance: str) -> 
     return 0.5 / np.where(labels == 1, rate, 1 - rate)
 
 
-def _corpus_rows(name: str, corpus: Corpus, tables: list[Labelled], seed: int) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = [
-        {
-            "corpus": name,
-            "source": PurePath(table.name).name,
-            "id": id_,
-            "text": text,
-            "hs": int(hs),
-            "stereotype": int(second),
-        }
+def _original_rows(name: str, corpus: Corpus, tables: list[Labelled]) -> list[TrainingRow]:
+    rows: list[TrainingRow] = [
+        {"corpus": name, "source": PurePath(table.name).name, "id": id_, "text": text, "labels": labels}
         for table in tables
-        for id_, text, hs, second in zip(table.ids, table.texts, table.hate, table.stereotype, strict=True)
+        for id_, text, labels in zip(table.ids, table.texts, table.labels, strict=True)
         if corpus.max_characters is None or len(text) <= corpus.max_characters
     ]
     for row, group in zip(rows, text_hashes(row["text"] for row in rows).tolist(), strict=True):
         # Arrow can't hold half an emoji.
-        row |= {"text": row["text"].encode(errors="ignore").decode(), "group": group, "altered": False}
-    chance = random.Random(derive_seed(seed, "alter", name))
-    harmless = [row["text"] for row in rows if not row["hs"]]
-    for row in rows[:]:
-        if chance.random() < corpus.typos:
-            rows.append(row | {"text": with_typo(row["text"], chance), "altered": True})
-        if harmless and chance.random() < corpus.context:
-            rows.append(row | {"text": with_context(row["text"], harmless, chance), "altered": True})
-    lengths = np.array([len(row["text"]) for row in rows])
-    for label in ("hs", "stereotype"):
-        labels = np.array([row[label] for row in rows])
-        weights = np.zeros(len(rows))
-        weights[labels >= 0] = balancing_weights(labels[labels >= 0], lengths[labels >= 0], corpus.balance)
-        for row, weight in zip(rows, (corpus.weight * weights).tolist(), strict=True):
-            row[f"{label}_weight"] = weight
+        text = row["text"].encode(errors="ignore").decode()
+        row |= {"text": text, "group": group, "altered": False, "has_copy": False, "soft_labels": row["labels"] * 1.0}
+    if corpus.max_rows:
+        rows = sorted(rows, key=lambda row: row["group"])[: corpus.max_rows]
     return rows
 
 
+def _add_model_labels(row: TrainingRow, model: np.ndarray, weight: float) -> None:
+    """They fill the row's gaps, and soften its own label of hate by `weight`."""
+    own = row["labels"]
+    soft = np.where(own == NO_LABEL, model, own)
+    soft[HATE] += weight * (model[HATE] - soft[HATE])
+    row |= {"soft_labels": soft, "labels": np.where(own == NO_LABEL, np.floor(soft + 0.5), own).astype(int)}
+
+
+def _altered_copies(
+    rows: list[TrainingRow], corpus: Corpus, around: list[str], chance: random.Random
+) -> list[TrainingRow]:
+    harmless, copies = [row["text"] for row in rows if row["labels"][HATE] == 0], []
+    for row in rows:
+        texts = [with_typo(row["text"], chance)] if chance.random() < corpus.typos else []
+        if harmless and chance.random() < corpus.context:
+            texts.append(with_context(row["text"], harmless, chance))
+        if corpus.asides and chance.random() < corpus.asides:
+            texts.append(with_aside(row["text"], around, chance))
+        copies += [row | {"text": text, "altered": True} for text in texts]
+        row["has_copy"] = bool(texts)
+    return copies
+
+
+def _weights(rows: list[TrainingRow], corpus: Corpus) -> np.ndarray:
+    labels, soft = (np.array([row[name] for row in rows]) for name in ("labels", "soft_labels"))
+    lengths, weights = np.array([len(row["text"]) for row in rows]), (labels != NO_LABEL) * 1.0
+    for output in (HATE, STEREOTYPE):
+        known = labels[:, output] != NO_LABEL
+        weights[known, output] = balancing_weights(labels[known, output], lengths[known], corpus.balance)
+    # A target is the group attacked if the text is hate, so a row teaches it as far as it is.
+    weights[:, TARGET_COLUMNS] *= soft[:, [HATE]].clip(min=0)
+    return corpus.weight * weights * OUTPUT_WEIGHTS
+
+
+def _usable_rows(recipe: Recipe, corpora: Corpora) -> dict[str, list[TrainingRow]]:
+    """By corpus: the rows that have a label, the model's included, and that no test set holds."""
+    model_labels = read_hashed(recipe.model_labels, labelled=True)
+    test_texts = read_hashed(recipe.test_texts, labelled=False)
+    by_corpus = {}
+    for name, corpus in recipe.data.items():
+        rows = _original_rows(name, corpus, corpora.tables[name])
+        if model_labels or test_texts:
+            hashed = list(zip(rows, content_hashes(row["text"] for row in rows), strict=True))
+            for row, key in hashed:
+                if key in model_labels:
+                    _add_model_labels(row, model_labels[key], corpus.model_weight)
+            rows = [row for row, key in hashed if key not in test_texts]
+        by_corpus[name] = [row for row in rows if (row["labels"][recipe.outputs] != NO_LABEL).any()]
+    if not by_corpus[MAIN]:
+        raise InputError("The main corpus has no text left to train on. Check max_characters and test_texts.")
+    return by_corpus
+
+
 class Examples:
-    """All training rows. Rows of one `group` are the same text or copies of it, and always stay together."""
+    """All training rows. Rows of one `group` are the same text or copies of it, and always stay together.
+
+    Attributes:
+        labels: Rows × OUTPUTS: 0, 1 or NO_LABEL. A corpus's own where it has one, and otherwise the model's.
+        soft_labels: The probabilities that training aims at.
+        weights: Each label's weight in the loss.
+        is_scored: Which rows get out-of-bag predictions, if no shared stage saw them.
+    """
 
     def __init__(self, recipe: Recipe, corpora: Corpora) -> None:
         self.seed = recipe.seed
-        rows = [
-            row
-            for name, corpus in recipe.data.items()
-            for row in _corpus_rows(name, corpus, corpora.tables[name], self.seed)
-        ]
+        by_corpus = _usable_rows(recipe, corpora)
+        around = [row["text"] for row in by_corpus.get(recipe.surroundings or "", []) if row["labels"][HATE] == 0]
+        for name, rows in by_corpus.items():
+            rows += _altered_copies(
+                rows, recipe.data[name], around, random.Random(derive_seed(self.seed, "alter", name))
+            )
+        self.weights = np.concatenate([_weights(rows, recipe.data[name]) for name, rows in by_corpus.items() if rows])
+        rows = [row for some in by_corpus.values() for row in some]
+        is_used = np.isin(range(len(OUTPUTS)), recipe.outputs)
+        self.labels, self.soft_labels = (
+            np.where(is_used, [row.pop(name) for row in rows], NO_LABEL) for name in ("labels", "soft_labels")
+        )
         self.texts: list[str] = [row["text"] for row in rows]
         self.dataset = Dataset.from_list(rows)
         self.column = cache(self._column)
-        self.labels = np.stack([self.column("hs"), self.column("stereotype")], axis=1)
-        self.weights = np.stack([self.column("hs_weight"), self.column("stereotype_weight")], axis=1)
-        self.is_original_main = (self.column("corpus") == MAIN) & ~self.column("altered")
-        self.has_stereotype = {0, 1} <= set(self.labels[:, 1].tolist())
-        held_out = self._within(MAIN, recipe.shared.holdout if recipe.shared else 0, "holdout")
+        holdout, held = (recipe.shared.holdout, recipe.shared.holdout_data) if recipe.shared else (0, [MAIN])
+        self.is_scored = (
+            np.isin(self.column("corpus"), held) & ~self.column("altered") & (self.labels[:, HATE] != NO_LABEL)
+        )
+        held_out = np.any([self._within(corpus, holdout, "holdout") for corpus in held], axis=0)
         self.held_out = np.isin(self.column("group"), self.column("group")[held_out])
+
+    def outputs_of(self, family: Family) -> dict[str, bool]:
+        """Which further outputs a family's members get: those that it asks for and that the rows can teach."""
+        return {
+            output: getattr(family, output, False) and {0, 1} <= set(np.unique(self.labels[:, columns]).tolist())
+            for output, columns in FURTHER_OUTPUTS.items()
+        }
 
     def _column(self, name: str) -> np.ndarray:
         return np.asarray(self.dataset.data.column(name).to_numpy())
@@ -164,5 +181,7 @@ class Examples:
 
     def fingerprint(self) -> str:
         """Changes with any text or label, and not with where the files lie."""
-        content = [self.column("corpus").tolist(), self.texts, self.labels.tolist()]
+        content = [self.column("corpus").tolist(), self.texts, self.labels[:, :TOXICITY].tolist()]
+        if (self.soft_labels != self.labels).any() or (self.labels[:, TOXICITY:] != NO_LABEL).any():
+            content.append(self.soft_labels.round(4).tolist())
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()

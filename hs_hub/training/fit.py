@@ -45,8 +45,8 @@ class _Pupil(nn.Module):
     def forward(self, window: list[int], target: Tensor, weight: Tensor) -> dict[str, Tensor]:
         with torch.autocast(self.states.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
             logits = self.member.classify(self.states.take(window), self.states.layer)
-        outputs = logits.shape[1]
-        loss = masked_loss(logits, target[:, :outputs], weight[:, :outputs])
+        outputs = self.member.config.outputs
+        loss = masked_loss(logits, target[:, outputs], weight[:, outputs])
         if not loss.isfinite():
             raise HsHubError(f"The loss of {self.title} is not finite. Lower learning_rate in the recipe.")
         return {"loss": loss}

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from ..lexicon import Lexicon, lexicon_features
 
-LEXICON_SIZE = 131_071  # a prime; two outputs in float16 make half a megabyte
+LEXICON_SIZE = 131_071  # a prime; each output in float16 makes a quarter of a megabyte
 INVERSE_REGULARISATION = 3.0
 
 
@@ -21,7 +21,7 @@ def lexicon_matrix(windows: Sequence[tuple[int, ...]]) -> sparse.csr_array:
 
 
 def fit_lexicon(windows: Sequence[tuple[int, ...]], labels: np.ndarray, weights: np.ndarray, scale: float) -> Lexicon:
-    """`labels` and `weights` are rows × outputs; `scale` is the lexicon's say beside the head."""
+    """`labels` (probabilities) and `weights` are rows × outputs; `scale` is the lexicon's say beside the head."""
     lexicon = Lexicon(LEXICON_SIZE, labels.shape[1])
     if not windows:
         return lexicon
@@ -31,10 +31,12 @@ def fit_lexicon(windows: Sequence[tuple[int, ...]], labels: np.ndarray, weights:
     rarity /= max(np.sqrt((matrix.power(2) @ rarity**2).mean()), 1e-9)  # rows of about unit length, as in TF-IDF
     matrix = matrix @ sparse.diags_array(rarity)
     for output, (column, weight) in enumerate(zip(labels.T, weights.T, strict=True)):
-        known = column >= 0
-        if len(set(column[known])) == 2:
+        # A row counts as positive and as negative, each by its probability.
+        positive, negative = np.flatnonzero(column > 0), np.flatnonzero((column >= 0) & (column < 1))
+        if len(positive) and len(negative):
+            rows, classes = np.concatenate([positive, negative]), np.repeat([1, 0], [len(positive), len(negative)])
             model = LogisticRegression(C=INVERSE_REGULARISATION, solver="liblinear", random_state=0)
-            model.fit(matrix[known], column[known], weight[known])
+            model.fit(matrix[rows], classes, weight[rows] * np.where(classes, column[rows], 1 - column[rows]))
             lexicon.weight[:, output] = torch.from_numpy(scale * model.coef_[0] * rarity).half()
             lexicon.bias[output] = scale * model.intercept_[0]
     return lexicon

@@ -105,12 +105,19 @@ def held_out_logits(model: str, matrix: Any, labels: np.ndarray, folds: Folds, s
     return logits
 
 
-def fit_model(model: str, matrix: Any, labels: np.ndarray, seed: int) -> tuple[Arrays, np.ndarray]:
+def grouped_folds(labels: np.ndarray, groups: np.ndarray) -> Folds:
+    """Stratified folds of the distinct texts; a repeat or a copy goes where its first occurrence does."""
+    first = np.sort(np.unique(groups, return_index=True)[1])
+    tests = (np.isin(groups, groups[first[test]]) for _, test in StratifiedKFold(FOLDS).split(first, labels[first]))
+    return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
+
+
+def fit_model(model: str, matrix: Any, labels: np.ndarray, seed: int, groups: np.ndarray) -> tuple[Arrays, np.ndarray]:
     """The arrays for `predict_logits`, and each row's logit from a fold that had not seen it."""
     if model == "majority":
         prior = np.log([labels.mean() / (1 - labels.mean())])
         return {"weights": np.zeros(matrix.shape[1]), "bias": prior}, np.repeat(prior, len(labels))
-    folds = list(StratifiedKFold(FOLDS).split(labels, labels))
+    folds = grouped_folds(labels, groups)
     if model != "stack":
         return _arrays(estimator(model, seed).fit(matrix, labels)), held_out_logits(model, matrix, labels, folds, seed)
     arrays, margins = _fit_kernel_svm(matrix, labels, folds)

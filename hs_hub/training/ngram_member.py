@@ -7,7 +7,8 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from ..errors import InputError
-from ..ngrams import OUTPUTS, Features, NgramConfig
+from ..ngrams import Features, NgramConfig
+from ..outputs import OUTPUTS
 from ..storage import CONFIG, WEIGHTS, json_bytes
 from ..text import prepare_text
 from .examples import Examples, derive_seed
@@ -23,25 +24,28 @@ def train_ngram(
     config = NgramConfig(
         model=family.model,
         features=feature_settings(family),
-        stereotype=family.stereotype and examples.has_stereotype,
+        stereotype=examples.outputs_of(family)["stereotype"],
+        text_profile=family.text_profile,
         # Support vectors are training texts in all but name, and runs of words chain back into sentences.
         holds_training_texts=family.model == "stack" or (family.analyzer == "word" and family.n > 1),
         about=about,
     )
     features = Features(config.features)
     try:
-        matrix = features([prepare_text(examples.texts[row]) for row in rows], fit=True)
+        matrix = features([prepare_text(examples.texts[row], family.text_profile) for row in rows], fit=True)
     except ValueError as error:
         raise InputError(f"The texts are too short for the n-grams of {name}. Lower n in the recipe.") from error
     arrays, logits = features.arrays, np.full(examples.labels.shape, np.nan)
     for output, task in enumerate(OUTPUTS[: 1 + config.stereotype]):
         known = examples.labels[rows, output] >= 0
-        labels = examples.labels[rows[known], output]
-        if np.bincount(labels, minlength=2).min() < FOLDS:
-            raise InputError(f"{name} needs at least {FOLDS} texts with and {FOLDS} without {task}. Add more data.")
-        fitted, logits[rows[known], output] = fit_model(family.model, matrix[known], labels, seed)
+        labels, groups = examples.labels[rows[known], output], examples.column("group")[rows[known]]
+        if np.bincount(labels[np.unique(groups, return_index=True)[1]], minlength=2).min() < FOLDS:
+            raise InputError(
+                f"{name} needs at least {FOLDS} different texts with and {FOLDS} without {task}. Add more data."
+            )
+        fitted, logits[rows[known], output] = fit_model(family.model, matrix[known], labels, seed, groups)
         arrays |= {f"{task}.{key}": np.ascontiguousarray(array) for key, array in fitted.items()}
-    logits[~examples.is_original_main] = np.nan
+    logits[~examples.is_scored] = np.nan
     folder.mkdir()
     save_file(arrays, folder / WEIGHTS)
     (folder / CONFIG).write_bytes(json_bytes(dict(sorted(config.to_diff_dict().items()))))

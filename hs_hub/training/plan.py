@@ -10,9 +10,9 @@ import torch
 
 from ..encoders import fastest_dtype
 from ..units import duration, size
+from .corpora import Corpora
 from .distil import texts_to_distil
-from .examples import Corpora
-from .recipe import Recipe, Schedule, TransformerFamily
+from .recipe import Recipe, Stage, TransformerFamily
 from .shared_stage import stage_rows
 from .workbench import Workbench, reading_of
 
@@ -71,7 +71,7 @@ def estimate(bench: Workbench, pending: dict[str, int]) -> Cost:
         cost.scratch += 2 * width * tokens
         if shared and not bench.shared_file.is_file() and not cost.shared_operations:
             below = bench.first_layer(family, shared.adapted_layers)
-            stages: list[Schedule] = shared.stages
+            stages: list[Stage] = shared.stages
             cost.shared_operations = sum(
                 2
                 * layer
@@ -111,7 +111,9 @@ def _family_line(recipe: Recipe, name: str) -> str:
     if name in recipe.ngrams:
         return f"{recipe.ngrams[name].model} on n-grams"
     family = recipe.families[name]
-    trained = f"adapters on the upper {family.adapted_layers} layers" if family.adapted_layers else "fully fine-tuned"
+    trained = {None: "fully fine-tuned", 0: "no layers of its own"}.get(
+        family.adapted_layers, f"adapters on the upper {family.adapted_layers} layers"
+    )
     return f"{family.encoder}, {trained}, {family.head} head, {family.epochs:g} epochs"
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..errors import InputError
+from ..outputs import output_columns
 from ..storage import NAME
 from ..vote import Vote
 
@@ -19,7 +20,7 @@ Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$", max_length=48)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Profile = Literal["cased", "lower", "undisguised", "alberto"]
+Profile = Literal["cased-2", "lower-2", "undisguised-2", "alberto-2", "cased", "lower", "undisguised", "alberto"]
 
 
 class Section(BaseModel):
@@ -31,13 +32,21 @@ class Corpus(Section):
 
     sources: list[str] = []
     recognise: list[str] = []
+    obtain: str | None = None
     credit: str | None = None
     licence: str | None = None
+    labels: Literal["hate", "toxicity", "harmless", "none"] = "hate"
+    model_weight: Share = 0.0
+    where: dict[str, str] = {}
+    conll: bool = False
+    passages: Count | None = None
+    max_rows: Count | None = None
     balance: Literal["none", "class", "length"] = "none"
     weight: Positive = 1.0
     max_characters: Count | None = None
     typos: Share = 0.0
     context: Share = 0.0
+    asides: Share = 0.0
 
 
 class Schedule(Section):
@@ -51,26 +60,35 @@ class Schedule(Section):
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
 
 
+class Stage(Schedule):
+    copies: Literal["too", "instead", "no"] = "too"
+    shuffle: bool = False
+
+
 class Shared(Section):
     """An adapter trained once, in stages, under the adapters of all members."""
 
     adapted_layers: Count
     rank: Count = 8
     holdout: Annotated[float, Field(gt=0, le=0.5)] = 0.15
-    stages: Annotated[list[Schedule], Field(min_length=1)]
+    holdout_data: list[str] = [MAIN]
+    int8: bool = False
+    stages: Annotated[list[Stage], Field(min_length=1)]
 
 
 class TransformerFamily(Schedule):
     count: Count
     encoder: str
     revision: str | None = None
-    text_profile: Profile = "cased"
+    text_profile: Profile = "cased-2"
     max_tokens: Annotated[int, Field(ge=8)] = 100
     head: Literal["single", "mlp"] = "single"
     mlp_size: Count = 50
-    pooling: Literal["first", "mean"] = "first"
+    pooling: Literal["first", "mean", "attention"] = "first"
     stereotype: bool = False
-    adapted_layers: Count | None = None
+    toxicity: bool = False
+    targets: bool = False
+    adapted_layers: Annotated[int, Field(ge=0)] | None = None
     rank: Count = 8
     draws: Positive = 1.0
     repeat_rows: bool = False
@@ -82,6 +100,7 @@ class NgramFamily(Section):
     model: Literal["stack", "logreg", "svm", "forest", "bayes", "majority"]
     count: Literal[1] = 1
     data: dict[str, Share] | None = None
+    text_profile: Profile = "cased-2"
     analyzer: Literal["char", "word"] = "char"
     n: Annotated[int, Field(ge=1, le=10)] = 4
     tfidf: bool = True
@@ -98,6 +117,7 @@ class Voting(Section):
     sample: dict[str, int] | None = None
     runs: Count = 5
     threshold: float | Literal["fit"] = "fit"
+    data: list[str] | None = None
     prior: Annotated[float, Field(gt=0, lt=1)] | None = None
 
 
@@ -112,6 +132,9 @@ class Recipe(Section):
     name: str
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     data: dict[Name, Corpus]
+    model_labels: str | None = None
+    test_texts: str | None = None
+    surroundings: Name | None = None
     shared: Shared | None = None
     families: dict[Name, TransformerFamily] = {}
     ngrams: dict[Name, NgramFamily] = {}
@@ -124,6 +147,11 @@ class Recipe(Section):
             raise ValueError("it needs at least one table [families.NAME] or [ngrams.NAME], each with its own name")
         users: list[Any] = [self.student, *self.all_families.values(), *(self.shared.stages if self.shared else [])]
         named = {corpus for user in users for corpus in (*(user.data or ()), *getattr(user, "lexicon_data", ()))}
+        named |= {
+            *(self.shared.holdout_data if self.shared else ()),
+            *(self.vote.data or ()),
+            self.surroundings or MAIN,
+        }
         if unknown := sorted(named - self.data.keys()):
             raise ValueError(f"it uses the corpus {unknown[0]!r}, but has no table [data.{unknown[0]}]")
         readers = {
@@ -132,12 +160,22 @@ class Recipe(Section):
         }
         if self.shared and (len(readers) != 1 or readers.pop()[-1]):
             raise ValueError("[shared] needs families with adapted_layers and one encoder, text_profile and max_tokens")
+        if not self.shared and any(family.adapted_layers == 0 for family in self.families.values()):
+            raise ValueError("adapted_layers = 0 trains only a head, which needs a [shared] adapter under it")
         self.saved_vote.check(self.sizes)
         return self
 
     @property
     def all_families(self) -> dict[str, Family]:
         return {**self.families, **self.ngrams}
+
+    @property
+    def outputs(self) -> list[int]:
+        """The places in OUTPUTS that its rows are labelled for. Task B's labels are always kept."""
+        toxicity, targets = (
+            any(getattr(one, key) for one in self.families.values()) for key in ("toxicity", "targets")
+        )
+        return output_columns(True, toxicity, targets)
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -159,6 +197,17 @@ class Recipe(Section):
         }
         return self.model_copy(update={"families": families, "vote": self.vote.model_copy(update={"sample": sample})})
 
+    def with_first_profiles(self) -> Self:
+        """As a run in format 1 was trained: the profiles ending in `-2` came later."""
+        changes = {
+            kind: {
+                name: family.model_copy(update={"text_profile": family.text_profile.removesuffix("-2")})
+                for name, family in getattr(self, kind).items()
+            }
+            for kind in ("families", "ngrams")
+        }
+        return self.model_copy(update=changes)
+
     def with_encoder(self, encoder: str, own_profile: str | None) -> Self:
         """Put every family on `encoder`, and name it after that."""
         slug = "-".join(re.findall(r"[a-z0-9]+", Path(encoder).name.lower()))[:30].strip("-") or "encoder"
@@ -166,7 +215,7 @@ class Recipe(Section):
         for name, family in self.families.items():
             stem = f"{slug}-{name.partition('-')[2] or name}"
             renamed[name] = next(new for new in (stem, *(f"{stem}-{n}" for n in range(2, 999))) if new not in families)
-            profile = own_profile or ("cased" if family.text_profile == "alberto" else family.text_profile)
+            profile = own_profile or family.text_profile.replace("alberto", "cased")
             changes = {"encoder": encoder, "revision": None, "text_profile": profile}
             families[renamed[name]] = family.model_copy(update=changes)
         sample = {renamed.get(name, name): drawn for name, drawn in self.saved_vote.sample.items()}
@@ -208,6 +257,8 @@ def load_recipe(name_or_file: str) -> Recipe:
         data[MAIN] = main if "sources" in main else known | main
         for corpus in data.values():
             corpus["sources"] = [_locate(source, path.parent) for source in corpus.get("sources", [])]
+        for key in {"model_labels", "test_texts"} & settings.keys():
+            settings[key] = str(path.parent / settings[key])
         return Recipe.model_validate({"name": path.stem} | settings)
     except ValidationError as error:
         problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")

@@ -13,8 +13,9 @@ from ..errors import HsHubError
 from ..evaluation.metrics import macro_f1
 from ..units import duration, size
 from .assemble import assemble, member_names
+from .corpora import Corpora
 from .distil import with_student
-from .examples import Corpora, Examples
+from .examples import Examples
 from .ngram_member import train_ngram
 from .plan import describe, estimate
 from .processes import Processes, training_device
@@ -29,7 +30,9 @@ from .workbench import Workbench
 MOVABLE: Any = {
     "name": True,
     "student": True,
-    "data": {"__all__": {"sources", "recognise"}},
+    "model_labels": True,
+    "test_texts": True,
+    "data": {"__all__": {"sources", "recognise", "obtain"}},
     "families": {"__all__": {"count", "encoder", "revision"}},
     "vote": {"sample"},
 }
@@ -84,6 +87,8 @@ def train(
 ) -> EnsembleConfig | None:
     """Train what `output` still lacks. Returns the ensemble's manifest, in the leading process."""
     processes, run = processes or Processes(), RunFolder(output)
+    if run.started_with().get("format_version") == 1:
+        recipe = recipe.with_first_profiles()
     bench = Workbench(recipe, Examples(recipe, corpora), run, training_device())
     if dry_run:
         if processes.leads:

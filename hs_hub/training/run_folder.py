@@ -13,10 +13,12 @@ from filelock import FileLock
 
 from ..errors import HsHubError
 from ..files.locks import take_lock
+from ..outputs import OUTPUTS, TOXICITY
 from ..storage import CONFIG, FORMAT_VERSION, MEMBERS, check_format, checksums, json_bytes, read_json, write_whole
 from .examples import Examples
 
-OUT_OF_BAG_COLUMNS = ("row", "source", "id", "hs", "stereotype", "hs_logit", "stereotype_logit")
+LOGIT_COLUMNS = ("hs_logit", *(f"{output}_logit" for output in OUTPUTS[1:]))
+OUT_OF_BAG_COLUMNS = ("row", "source", "id", "hs", "stereotype", *LOGIT_COLUMNS)
 
 
 def _first_difference(old: Any, new: Any, path: str = "") -> str | None:
@@ -56,13 +58,23 @@ class RunFolder:
         finally:
             lock.release()
 
+    def started_with(self) -> dict[str, Any]:
+        """The identity of the run in the folder. One that failed before it finished anything has none to protect."""
+        record = self.training / "run.json"
+        if not (record.is_file() and (any(self.training.glob("shared*")) or (self.path / MEMBERS).exists())):
+            return {}
+        stored = read_json(record)
+        check_format(stored.get("format_version"))
+        if stored["format_version"] == 1:  # it left out its default profile
+            for kind in ("families", "ngrams"):
+                for family in stored["recipe"].get(kind, {}).values():
+                    family.setdefault("text_profile", "cased")
+        return stored
+
     def begin(self, identity: dict[str, Any], sizes: dict[str, int]) -> None:
         """Start the run, or check that this is the one that the folder holds."""
-        record = self.training / "run.json"
-        # A run that failed before it finished anything has nothing to protect.
-        if record.is_file() and (any(self.training.glob("shared*")) or (self.path / MEMBERS).exists()):
-            stored = read_json(record)
-            check_format(stored.pop("format_version", None))
+        if stored := self.started_with():
+            del stored["format_version"]
             if difference := _first_difference(stored, identity):
                 raise HsHubError(
                     f"{self.path} holds a run with a different {difference}. "
@@ -71,7 +83,7 @@ class RunFolder:
         elif any(entry != self.training for entry in self.path.iterdir()):
             raise HsHubError(f"{self.path} holds files that no run left there. Choose an empty or new --output.")
         else:
-            write_whole(record, json_bytes({"format_version": FORMAT_VERSION} | identity))
+            write_whole(self.training / "run.json", json_bytes({"format_version": FORMAT_VERSION} | identity))
         for family, members in self.finished_ensemble().get("families", {}).items():
             if len(members) > sizes.get(family, 0):
                 raise HsHubError(
@@ -108,7 +120,9 @@ class RunFolder:
         writer.writerow(OUT_OF_BAG_COLUMNS)
         for row in np.flatnonzero(~np.isnan(logits[:, 0])):
             origin = examples.column("source")[row], examples.column("id")[row]
-            writer.writerow([row, *origin, *examples.labels[row], *(f"{logit:.4f}" for logit in logits[row])])
+            writer.writerow(
+                [row, *origin, *examples.labels[row, :TOXICITY], *(f"{logit:.4f}" for logit in logits[row])]
+            )
         for folder in (self._out_of_bag(name).parent, self.path / MEMBERS):
             folder.mkdir(exist_ok=True)
         write_whole(self._out_of_bag(name), table.getvalue().encode())
@@ -117,9 +131,9 @@ class RunFolder:
         write_whole(self.training / f"{name}.json", json_bytes(record | {"files": checksums(self.member(name))}))
 
     def out_of_bag(self, name: str, rows: int) -> np.ndarray:
-        """Rows × (hate, stereotype) logits; NaN for the rows that the member saw."""
-        logits = np.full((rows, 2), np.nan)
+        """Rows × OUTPUTS; NaN for the rows that the member saw."""
+        logits = np.full((rows, len(OUTPUTS)), np.nan)
         with self._out_of_bag(name).open(encoding="utf-8", newline="") as file:
             for line in csv.DictReader(file):
-                logits[int(line["row"])] = float(line["hs_logit"]), float(line["stereotype_logit"])
+                logits[int(line["row"])] = [float(line.get(column, "nan")) for column in LOGIT_COLUMNS]
         return logits

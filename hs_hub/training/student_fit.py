@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
@@ -10,9 +11,10 @@ from torch import Tensor, nn
 
 from ..judge import Judge, blocks
 from ..member_files import MemberFiles
+from ..outputs import FURTHER_OUTPUTS, HATE, OUTPUTS, STEREOTYPE, TARGETS, TOXICITY
 from ..pool import Block
 from ..states import States
-from ..student import DOUBT, HATE, STEREOTYPE, Student, is_long
+from ..student import DOUBT, Student, is_long
 from ..units import progress
 from ..verdicts import Verdicts
 
@@ -23,7 +25,7 @@ FEWEST_STEPS = 200
 BATCH_TOKENS = 800
 LEARNING_RATE = 2e-3
 WARMUP_STEPS = 50
-STEREOTYPE_WEIGHT = 0.3
+OUTPUT_WEIGHTS = (1.0, 0.3, 0.3, *[0.06] * len(TARGETS))
 # An exit is sure of a text that lies further from the threshold than this share of its errors reach.
 # Caution is cheaper with short windows, the first figure, than with long ones.
 ERRORS_COVERED = (0.995, 0.98)
@@ -34,7 +36,7 @@ FEWEST_TRIALS = 20
 @dataclass(frozen=True)
 class Lesson:
     stops: Mapping[int, States]
-    margins: np.ndarray  # windows × (hate, stereotype), the ensemble's; NaN for an output that it lacks
+    margins: np.ndarray  # windows × OUTPUTS, the ensemble's; NaN for an output that it lacks
 
 
 class Teacher:
@@ -57,18 +59,19 @@ class Teacher:
         for some in filter(None, map(self.readable, blocks(texts))):
             block = Block(judge.pool, some, self.members, self.host, self.layers)
             logits = judge.ask_members(block, np.arange(len(some)), vote, self.columns, stop_early=False)
-            verdicts = Verdicts(logits, np.zeros((len(some), 3)), np.ones(len(some)), judge.config, vote)
+            verdicts = Verdicts(logits, np.zeros((len(some), DOUBT + 1)), np.ones(len(some)), judge.config, vote)
             windows = block.windows[self.host.reader_key]
-            margins, places = np.full((len(windows.ids), 2), np.nan, np.float32), np.ravel(windows.of_text)
-            margins[places, HATE] = verdicts.margins
-            if verdicts.has_stereotype:
-                margins[places, STEREOTYPE] = verdicts.stereotype_margins
+            margins, places = np.full((len(windows.ids), len(OUTPUTS)), np.nan, np.float32), np.ravel(windows.of_text)
+            further = (columns for output, columns in FURTHER_OUTPUTS.items() if verdicts.has(output))
+            for column in chain([HATE], *further):
+                margins[places, column] = verdicts.margins_of(column)
             yield Lesson(block.stops, margins)
 
     def new_student(self) -> Student:
         """It starts with the mean lexicon of the members that read as its host does."""
-        size = self.host.config.lexicon_size
-        student = Student(self.host.config.encoder_settings["hidden_size"], self.layers, max(1, size))
+        size, width = self.host.config.lexicon_size, self.host.config.encoder_settings["hidden_size"]
+        outputs = 1 + max(STEREOTYPE, *(member.outputs[-1] for member in self.members))
+        student = Student(width, self.layers, (max(1, size), min(outputs, TOXICITY + 1)), outputs)
         for files in self.members:
             if (
                 size
@@ -76,7 +79,8 @@ class Teacher:
                 and (files.reader_key, files.config.lexicon_size) == (self.host.reader_key, size)
             ):
                 for name, weights in self.judge.pool.member(files).get_submodule("lexicon").named_parameters():
-                    student.lexicon.get_parameter(name)[..., : weights.shape[-1]] += weights.cpu() / len(self.members)
+                    share = weights.cpu() / len(self.members)
+                    student.lexicon.get_parameter(name)[..., files.config.lexicon_outputs] += share
         return student.to(self.judge.pool.device)
 
 
@@ -85,7 +89,7 @@ def _loss(guesses: Tensor, margins: Tensor) -> Tensor:
     misses = nn.functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none")
     # The doubt learns the size of the error, without excusing it.
     surprise = guesses[:, DOUBT].log() + (errors[:, HATE].detach() / guesses[:, DOUBT]) ** 2 / 2
-    return (misses[:, HATE] + STEREOTYPE_WEIGHT * misses[:, STEREOTYPE] + surprise / 2).mean()
+    return (misses @ misses.new_tensor(OUTPUT_WEIGHTS) + surprise / 2).mean()
 
 
 def teach(teacher: Teacher, texts: list[str], seed: int) -> Student:

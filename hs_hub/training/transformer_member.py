@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,19 @@ from transformers import set_seed
 
 from ..errors import HsHubError
 from ..modeling_member import MEMBER_CLASSES, Member
-from ..pool import window_logits
+from ..outputs import HATE
+from ..pool import text_logits, window_logits
 from ..remote_code import copy_code, member_code
 from ..states import Embedded, States
 from ..storage import ADAPTERS, BASE, CONFIG, SHARED, TOKENIZER, WEIGHTS, json_bytes, link_or_copy
+from ..text import FIRST_PROFILES
 from ..tokenization_member import write_tokenizer_config
 from .adapters import adaptable, fully_trainable, only_used_words, trained_adapters
-from .examples import derive_seed
+from .examples import OUTPUT_WEIGHTS, derive_seed
 from .fit import fit, lessons
 from .lexicon_fit import LEXICON_SIZE, fit_lexicon
 from .recipe import TransformerFamily
-from .shared_stage import seen_by_shared
+from .shared_stage import seen_by_shared, start_from_shared_head
 from .workbench import Workbench
 
 ATTEMPTS = 3
@@ -40,13 +43,15 @@ def _train(
     set_seed(seed)
     encoder = adaptable(trunk, config.first_adapted_layer or 0, family.rank) if adapted else fully_trainable(trunk)
     member = MEMBER_CLASSES[config.model_type](config, encoder)
+    if family.adapted_layers == 0:
+        start_from_shared_head(bench, member)
     states = states or Embedded(encoder, bench.windows(family), bench.device)
     if family.repeat_rows:
         drawn, times = np.repeat(rows, counts), np.ones(counts.sum())
     else:
         drawn, times = rows[counts > 0], counts[counts > 0] / counts[counts > 0].mean()
     windows = bench.window_of(family, drawn)
-    sample = lessons(states, windows, examples.labels[drawn], examples.weights[drawn] * times[:, None])
+    sample = lessons(states, windows, examples.soft_labels[drawn], examples.weights[drawn] * times[:, None])
     used = torch.tensor(sorted({token for window in set(windows) for token in states.windows.ids[window]}))
     with nullcontext() if adapted else only_used_words(encoder, used):
         fit(
@@ -58,10 +63,12 @@ def _train(
 def _add_lexicon(
     bench: Workbench, family: TransformerFamily, member: Member, rows: np.ndarray, times: np.ndarray
 ) -> None:
-    examples, outputs = bench.examples, 1 + member.config.stereotype
+    examples, outputs = bench.examples, member.config.lexicon_outputs
     used = (times > 0) & np.isin(examples.column("corpus")[rows], family.lexicon_data)
     windows = [bench.windows(family).ids[window] for window in bench.window_of(family, rows[used])]
-    labels, weights = examples.labels[rows[used], :outputs], examples.weights[rows[used], :outputs] * times[used, None]
+    labels, weights = (array[np.ix_(rows[used], outputs)] for array in (examples.soft_labels, examples.weights))
+    # An output's small share of the head's loss is no reason to hold its lexicon back.
+    weights = weights * times[used, None] / OUTPUT_WEIGHTS[outputs]
     member.lexicon = fit_lexicon(windows, labels, weights, family.lexicon_weight).to(bench.device)
     member.config.lexicon_size = LEXICON_SIZE
 
@@ -74,6 +81,17 @@ def _has_collapsed(member: Member, states: States, windows: np.ndarray, labels: 
         if len(set(window_logits(member, states, shown)[shown, 0] >= 0)) > 1:
             return False
     return True
+
+
+def _score_out_of_bag(member: Member, states: States, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Read `rows` whole, as inference will, and set the member's `harmless_logit` from them."""
+    of_text, config = [states.windows.of_text[row][1:] for row in rows], member.config
+    windows, counts = np.fromiter(chain(*of_text), np.int64), np.array(list(map(len, of_text)), dtype=np.int64)
+    logits = window_logits(member, states, np.unique(windows))[windows]
+    harmless = logits[np.repeat(labels == 0, counts), HATE]
+    if len(harmless) and config.text_profile not in FIRST_PROFILES:
+        config.harmless_logit = round(float(np.median(harmless)), 2)
+    return text_logits(logits, counts, config.outputs, config.harmless_logit)
 
 
 def write_member(
@@ -108,12 +126,16 @@ def train_transformer(
 ) -> tuple[np.ndarray, int]:
     """Write the member into `folder`. Returns its out-of-bag logits, NaN for other rows, and its seed."""
     examples = bench.examples
-    rows = examples.rows(family.data)
+    # The lexicon is cheap, so it reads its corpora whole where the encoder reads a share.
+    head_rows = examples.rows(family.data)
+    in_lexicon = bool(family.lexicon_weight) & np.isin(examples.column("corpus"), family.lexicon_data)
+    rows = np.union1d(head_rows, np.flatnonzero(in_lexicon))
     for attempt in range(ATTEMPTS):
         seed = derive_seed(examples.seed, name, attempt)
         counts = examples.bag(rows, family.draws, seed)
-        member, states = _train(bench, family, name, rows, counts, seed)
-        drawn = rows[counts > 0]
+        head_counts = counts * np.isin(rows, head_rows)
+        member, states = _train(bench, family, name, rows, head_counts, seed)
+        drawn = rows[head_counts > 0]
         if not _has_collapsed(member, states, bench.window_of(family, drawn), examples.labels[drawn, 0]):
             break
         print(
@@ -127,11 +149,8 @@ def train_transformer(
         )
     if family.lexicon_weight:
         _add_lexicon(bench, family, member, rows, counts / family.draws)
-    unseen = rows[
-        (counts == 0) & examples.is_original_main[rows] & ~seen_by_shared(examples, bench.recipe.shared)[rows]
-    ]
-    windows = bench.window_of(family, unseen)
+    unseen = rows[(counts == 0) & (examples.is_scored & ~seen_by_shared(examples, bench.recipe.shared))[rows]]
     logits = np.full(examples.labels.shape, np.nan)
-    logits[unseen] = window_logits(member, states, np.unique(windows))[windows]
+    logits[unseen] = _score_out_of_bag(member, states, unseen, examples.labels[unseen, HATE])
     write_member(bench, family, member, folder, about)
     return logits, seed

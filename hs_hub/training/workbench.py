@@ -88,12 +88,13 @@ class Workbench:
         return Reader(tokenizer, profile, min(max_tokens, limit))
 
     def _read(self, reading: Reading) -> Windows:
-        return self._reader(reading).read(self.examples.texts, truncate=True)
+        return self._reader(reading).read(self.examples.texts, for_training=True)
 
     def windows(self, family: TransformerFamily) -> Windows:
         return self._windows(reading_of(family))
 
     def window_of(self, family: TransformerFamily, rows: np.ndarray) -> np.ndarray:
+        """Each row's opening, which is what training reads of it."""
         of_text = self.windows(family).of_text
         return np.array([of_text[row][0] for row in rows], dtype=np.int64)
 
@@ -112,7 +113,7 @@ class Workbench:
             "first_adapted_layer": self.first_layer(family, family.adapted_layers) if adapted else None,
             "shared_adapter": self.recipe.shared is not None,
             "pooling": family.pooling,
-            "stereotype": family.stereotype and self.examples.has_stereotype,
+            **self.examples.outputs_of(family),
             "text_profile": family.text_profile,
             "max_tokens": reader.max_tokens,
             "probes": reader.probe(),
@@ -128,9 +129,9 @@ class Workbench:
         with TemporaryFile(dir=self.run.scratch) as file:
             return torch.from_numpy(np.memmap(file, np.float16, "w+", shape=(tokens, width)))
 
-    def embedded(self, encoder: Any, family: TransformerFamily) -> Embedded:
+    def embedded(self, encoder: Any, family: TransformerFamily, dtype: torch.dtype | None = None) -> Embedded:
         frozen = twin(encoder).eval()
-        place(frozen, self.device, fastest_dtype(self.device))
+        place(frozen, self.device, dtype or fastest_dtype(self.device))
         return Embedded(frozen, self.windows(family), self.device)
 
     def freeze(self, below: States, layer: int, windows: np.ndarray) -> States:
@@ -149,7 +150,7 @@ class Workbench:
             kin = [
                 other
                 for other in self.recipe.families.values()
-                if reading_of(other) == reading and other.adapted_layers
+                if reading_of(other) == reading and other.adapted_layers is not None
             ]
             windows = self.window_of(
                 family, np.unique(np.concatenate([self.examples.rows(other.data) for other in kin]))

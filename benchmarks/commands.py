@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from hs_hub import BUNDLED, Ensemble
 from hs_hub.files.labels import Labelled
-from hs_hub.member_files import MemberFiles
+from hs_hub.members.files import MemberFiles
 
 from .common import header, official, peak_bytes, row
 

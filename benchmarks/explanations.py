@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from hs_hub.explanation import word_spans
+from hs_hub.ensemble.explanation import word_spans
 
 from .common import detector, distinct, header, official, row
 
@@ -22,7 +22,9 @@ def _without(text: str, spans: list[tuple[int, int]]) -> str:
 def run(data: str) -> None:
     clf, chance = detector(), random.Random(0)
     tweets = distinct(official(data, "test")[0].texts, 500)
-    flagged = [text for text, is_hate in zip(tweets, clf.judge(tweets).is_hate, strict=True) if is_hate][:TWEETS]
+    flagged = [text for text, is_hate in zip(tweets, clf.model.predict(tweets).is_hate, strict=True) if is_hate][
+        :TWEETS
+    ]
     times, top, at_random = [], [], []
     for text in flagged:
         start = time.perf_counter()
@@ -31,7 +33,9 @@ def run(data: str) -> None:
         top.append(_without(text, [(word["start"], word["end"]) for word in words[:WORDS]]))
         spans = word_spans(text)
         at_random.append(_without(text, chance.sample(spans, min(WORDS, len(spans)))))
-    before, without_top, without_any = (clf.judge(texts).hate_probability.mean() for texts in (flagged, top, at_random))
+    before, without_top, without_any = (
+        clf.model.predict(texts).hate_probability.mean() for texts in (flagged, top, at_random)
+    )
     header(f"{len(flagged)} flagged tweets", "fall without the top 3 words", "without 3 at random", "ratio")
     row(
         "probability of hate",

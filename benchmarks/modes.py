@@ -11,12 +11,12 @@ from .common import detector, header, official, row
 
 def run(data: str) -> None:
     folders = [folder for folder in (Path(data), Path(data).absolute().with_name("hatecheck")) if folder.is_dir()]
-    reference, *others = (detector(mode=mode, device="cpu").judge for mode in ("reference", "full", "fast"))
+    reference, *others = (detector(mode=mode, device="cpu").model for mode in ("reference", "full", "fast"))
     header("Test", "mode", "same label", "macro-F1 gained", "Task B", "probability moved", "went to members")
     for test in (test for folder in folders for test in official(str(folder), "test")):
         exact = reference(test.texts)
-        for judge in others:
-            ours = judge(test.texts)
+        for ensemble in others:
+            ours = ensemble.predict(test.texts)
             gain = macro_f1(test.hate, ours.is_hate) - macro_f1(test.hate, exact.is_hate)
             task_b = ""
             if (test.stereotype >= 0).all():
@@ -24,10 +24,10 @@ def run(data: str) -> None:
                 task_b = f"{scores[0] - scores[1]:+.4f}"
             row(
                 Path(test.name).name,
-                f"{judge.mode} ({judge.dtype})",
+                f"{ensemble.mode} ({ensemble.dtype})",
                 f"{np.mean(ours.is_hate == exact.is_hate):.1%}",
                 f"{gain:+.4f}",
                 task_b,
                 f"{np.abs(ours.hate_probability - exact.hate_probability).mean():.3f}",
-                f"{np.mean(ours.members_say > 0):.1%}",
+                f"{np.mean(ours.member_weight > 0):.1%}",
             )

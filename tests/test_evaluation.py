@@ -9,10 +9,10 @@ from sklearn.metrics import f1_score
 from tiny import CALM, HATE, ONE_FAMILY, corpus, probabilities, write_csv
 from transformers import pipeline
 
-from hs_hub.evaluation.adaptation import Goal
 from hs_hub.evaluation.metrics import calibration_error, macro_f1, macro_f1_interval, paired_test
 from hs_hub.evaluation.published import standing
 from hs_hub.training import ngram_fit
+from hs_hub.training.adaptation import Goal
 
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1))
@@ -48,13 +48,16 @@ def test_evaluate_with_slices_a_rival_predictions_and_a_report(cli, run, hub, wo
         (corpus(160)[-1]["text"].upper() + "\u200b", 0, "b"),
     ]
     data = write_csv(tmp_path / "a.csv", [dict(zip(("text", "label", "group"), row, strict=True)) for row in rows])
+    rival = workshop.train(tmp_path / "rival", "majority")  # it calls every text hate
     outputs = ["--report", tmp_path / "report.html", "--predictions", tmp_path / "run.tsv"]
     (summary,) = json.loads(
-        cli("evaluate", data, "--model", run, "--by", "Group", "--against", run, "--json", *outputs)
+        cli("evaluate", data, "--model", run, "--by", "Group", "--against", rival, "--json", *outputs)
     )
     hate = summary["tasks"]["hate"]
     assert hate["classes"]["hate"] == {"precision": 0.5, "recall": 0.5, "f1": 0.5, "texts": 2}
-    assert hate["macro_f1"] == pytest.approx((0.5 + 2 / 3) / 2) and hate["against"]["lead"] == 0
+    assert hate["macro_f1"] == pytest.approx((0.5 + 2 / 3) / 2)
+    assert (hate["against"]["model"], hate["against"]["macro_f1"]) == (str(rival), pytest.approx(2 / 7))
+    assert hate["against"]["lead"] == pytest.approx(hate["macro_f1"] - 2 / 7)
     assert summary["slices"]["group"]["b"]["false_positive_rate"] == pytest.approx(1 / 3)
     assert summary["slices"]["group"]["<b>a"]["false_negative_rate"] == 0.5
     assert "1 of these 5 texts were in the training data" in cli.err and "1 = hate (2)" in cli.err

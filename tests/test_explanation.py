@@ -2,8 +2,8 @@ import pytest
 from tiny import PLAIN
 from transformers import pipeline
 
-from hs_hub.explanation import MAX_CANDIDATES, MAX_PASSAGES, word_spans
-from hs_hub.judge import Judge
+from hs_hub.ensemble.explanation import MAX_CANDIDATES, MAX_PASSAGES, word_spans
+from hs_hub.ensemble.modeling import Ensemble
 
 
 def test_spans_are_words_hashtags_and_emoji_of_the_original():
@@ -50,8 +50,10 @@ def test_no_words_no_explanation(clf, text):
 
 def test_the_work_on_a_long_text_is_capped(clf, monkeypatch):
     text = " ".join([*PLAIN * 200, "schifo", "odio", "feccia", *PLAIN * 50])
-    asked, judge = [], Judge.__call__
-    monkeypatch.setattr(Judge, "__call__", lambda self, texts, vote: asked.extend(texts) or judge(self, texts, vote))
+    asked, predict = [], Ensemble.predict
+    monkeypatch.setattr(
+        Ensemble, "predict", lambda self, texts, vote: asked.extend(texts) or predict(self, texts, vote)
+    )
     word = clf(text, explain=True)[0]["explanation"][0]
     assert text[word["start"] : word["end"]] in ("schifo", "odio", "feccia")
     assert len(asked) < 2 * MAX_PASSAGES + MAX_CANDIDATES and sum(map(len, asked)) < 3.5 * len(text)

@@ -10,10 +10,12 @@ from safetensors.torch import load_file, save_file
 from tiny import CALM, HATE, ONE_FAMILY, PLAIN, TEXTS, corpus, edit_json, make_encoder, probabilities
 from transformers import pipeline
 
-from hs_hub import HsHubError, pool
-from hs_hub.quantisation import Int8Linear, has_int8
-from hs_hub.student import DOUBT, Student
-from hs_hub.verdicts import Verdicts
+from hs_hub import HsHubError
+from hs_hub.ensemble import loaded_members
+from hs_hub.ensemble.output import EnsembleOutput
+from hs_hub.ensemble.student import PREDICTED_ERROR, Student
+from hs_hub.members.quantisation import Int8Linear, has_int8
+from hs_hub.training import distil
 
 UNSEEN = [row["text"] for row in corpus(200, seed=2)]
 needs_int8 = pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="int8 needs an x86 processor with AVX2")
@@ -44,14 +46,14 @@ def copy(run, tmp_path):
 
 
 def test_the_student_answers_most_texts_and_as_the_members_would(fast, clf):
-    quick, whole = fast.judge(UNSEEN), clf.judge(UNSEEN)
+    quick, whole = fast.model.predict(UNSEEN), clf.model.predict(UNSEEN)
     assert (quick.is_hate == whole.is_hate).mean() >= 0.97 and (asked(fast, UNSEEN) == 0).mean() > 0.5
     assert np.abs(quick.hate_probability - whole.hate_probability).mean() < 0.05
     assert np.corrcoef(quick.stereotype_margins, whole.stereotype_margins)[0, 1] > 0.5
 
 
 def test_a_text_at_the_threshold_goes_to_the_members_wherever_that_lies(copy, clf):
-    (margin,) = clf.judge([HATE]).margins
+    (margin,) = clf.model.predict([HATE]).margins
     edit_json(copy / "config.json", lambda config: config["hate"].update(threshold=margin + 0.01))
     moved = load(copy, dtype=torch.float32)
     assert asked(moved, [HATE, CALM]).astype(bool).tolist() == [True, False]
@@ -59,30 +61,30 @@ def test_a_text_at_the_threshold_goes_to_the_members_wherever_that_lies(copy, cl
 
 
 def test_results_do_not_jump_where_an_exit_becomes_sure(run):
-    judge = load(run, dtype=torch.float32).judge
-    student, _ = judge._student
+    ensemble = load(run, dtype=torch.float32).model
+    student, _ = ensemble.student
     student.caution.fill_(0)
-    first = judge([HATE])
-    doubts_away = (first.margins[0] - first.calibration.threshold) / first.guesses[0, DOUBT]
+    first = ensemble.predict([HATE])
+    doubts_away = (first.margins[0] - first.calibration.threshold) / first.guesses[0, PREDICTED_ERROR]
     student.caution.fill_(1e4)
     margins = []
     for caution in doubts_away + np.linspace(-1, 1, 41):
         student.caution[:, 0] = caution
-        margins.append(judge([HATE]).margins[0])
+        margins.append(ensemble.predict([HATE]).margins[0])
     assert 0 < np.abs(np.diff(margins)).max() < 0.25 * np.ptp(margins)
 
 
 def test_long_blank_and_no_texts(fast):
     harmless = " ".join(np.random.RandomState(0).choice(PLAIN, 400))
     texts = [harmless, f"{harmless} odio schifo feccia", "", f"odio schifo feccia {harmless}"]
-    assert fast.judge(texts).is_hate.tolist() == [False, True, False, True]
+    assert fast.model.predict(texts).is_hate.tolist() == [False, True, False, True]
     assert probabilities(fast, texts) == pytest.approx([probabilities(fast, [text])[0] for text in texts], abs=1e-4)
-    assert isinstance(fast.judge([]), Verdicts) and not len(fast.judge([]).margins)
+    assert isinstance(fast.model.predict([]), EnsembleOutput) and not len(fast.model.predict([]).margins)
 
 
 def test_a_surely_hateful_window_stops_the_others_of_its_own_text_alone(run, monkeypatch):
-    judge = load(run, dtype=torch.float32).judge
-    student, _ = judge._student
+    ensemble = load(run, dtype=torch.float32).model
+    student, _ = ensemble.student
     harmless = " ".join(np.random.RandomState(0).choice(PLAIN, 200))
     hateful, guess, tried = f"{harmless} odio schifo feccia", student.guess, []
 
@@ -91,27 +93,27 @@ def test_a_surely_hateful_window_stops_the_others_of_its_own_text_alone(run, mon
         guesses = guess(states, chosen)
         if states.layer == 0:
             rude = np.array([rude_id in ids for ids in states.windows.ids])
-            guesses[:, 0], guesses[:, DOUBT] = np.where(rude, 9, -5), np.where(rude, 0.01, 100)
+            guesses[:, 0], guesses[:, PREDICTED_ERROR] = np.where(rude, 9, -5), np.where(rude, 0.01, 100)
         return guesses
 
-    (rude_id,) = judge.pool.readers[judge._student[1].reader_key].tokenize(["odio"])[0]
+    (rude_id,) = ensemble.loaded.readers[ensemble.student[1].reader_key].tokenize(["odio"])[0]
     monkeypatch.setattr(student, "guess", sure_only_of_hate_at_first)
-    alone = judge([hateful])
-    assert tried == [0] and alone.is_hate.all() and not alone.members_say.any()
-    both = judge([hateful, harmless])
-    assert both.guesses == pytest.approx(np.vstack([alone.guesses, judge([harmless]).guesses]), abs=1e-4)
+    alone = ensemble.predict([hateful])
+    assert tried == [0] and alone.is_hate.all() and not alone.member_weight.any()
+    both = ensemble.predict([hateful, harmless])
+    assert both.guesses == pytest.approx(np.vstack([alone.guesses, ensemble.predict([harmless]).guesses]), abs=1e-4)
 
 
 def test_members_read_only_the_windows_that_the_student_is_unsure_of(run, monkeypatch):
-    judge = load(run, dtype=torch.float32).judge
-    student, host = judge._student
+    ensemble = load(run, dtype=torch.float32).model
+    student, host = ensemble.student
     text = " ".join(np.random.RandomState(0).choice(PLAIN, 200)) + " odio schifo feccia"
-    last = judge.pool.readers[host.reader_key].read([text]).of_text[0][-1]
-    window_logits, read = pool.window_logits, []
+    last = ensemble.loaded.readers[host.reader_key].read([text]).of_text[0][-1]
+    window_logits, read = loaded_members.window_logits, []
 
     def unsure_of_the_end(states, chosen):
-        guesses = np.tile(np.float32([-50, 50, *[0] * (DOUBT - 2), 0.01]), (len(states.windows.ids), 1))
-        guesses[last, [0, 1, DOUBT]] = 0, -5, 100
+        guesses = np.tile(np.float32([-50, 50, *[0] * (PREDICTED_ERROR - 2), 0.01]), (len(states.windows.ids), 1))
+        guesses[last, [0, 1, PREDICTED_ERROR]] = 0, -5, 100
         return guesses
 
     def recording(member, states, chosen):
@@ -120,8 +122,8 @@ def test_members_read_only_the_windows_that_the_student_is_unsure_of(run, monkey
         return window_logits(member, states, chosen)
 
     monkeypatch.setattr(student, "guess", unsure_of_the_end)
-    monkeypatch.setattr(pool, "window_logits", recording)
-    verdicts = judge([text])
+    monkeypatch.setattr(loaded_members, "window_logits", recording)
+    verdicts = ensemble.predict([text])
     assert read and all(chosen == [last] for chosen in read)
     assert verdicts.is_hate.all() and verdicts.stereotype_margins == pytest.approx([50], abs=0.5)
 
@@ -162,7 +164,9 @@ def test_fully_fine_tuned_and_ngram_members_teach_a_student_too(workshop, tmp_pa
     recipe = ONE_FAMILY.replace("adapted_layers = 2", "").replace("6e-3", "2e-3") + '[ngrams.words]\nmodel = "logreg"\n'
     run = workshop.train(tmp_path / "run", recipe)
     fast = load(run, memory_limit=0)
-    assert (fast.judge(UNSEEN).is_hate == load(run, mode="reference").judge(UNSEEN).is_hate).mean() >= 0.97
+    assert (
+        fast.model.predict(UNSEEN).is_hate == load(run, mode="reference").model.predict(UNSEEN).is_hate
+    ).mean() >= 0.97
     assert (asked(fast, UNSEEN) == 0).mean() > 0.5
 
 
@@ -203,7 +207,8 @@ def test_int8_results_are_the_same_in_any_batch(run):
 
 @needs_int8
 @pytest.mark.parametrize("outlier", [0, 1e4])
-def test_only_fast_takes_int8_and_only_from_an_encoder_that_bears_it(workshop, tmp_path, outlier):
+def test_only_fast_takes_int8_and_only_from_an_encoder_that_bears_it(workshop, tmp_path, monkeypatch, outlier):
+    monkeypatch.setattr(distil, "INT8_NOISE", 0.2)  # an encoder 32 wide rounds more coarsely than a real one
     weights = load_file(file := make_encoder(tmp_path / "encoder") / "model.safetensors")
     # An activation that nothing reads, beside others that matter.
     weights["encoder.layer.0.attention.self.value.bias"][5] = outlier

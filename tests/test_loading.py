@@ -7,7 +7,7 @@ from tiny import HATE, edit_json
 from transformers import pipeline
 
 from hs_hub import HsHubError
-from hs_hub.storage import checksums
+from hs_hub.members.storage import checksums
 
 MEMBER = "tiny-first-00"
 

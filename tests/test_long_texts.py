@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny import CALM, HATE
 
-from hs_hub.long_texts import join_windows, sentence_windows
-from hs_hub.outputs import OUTPUTS, TARGET_COLUMNS
+from hs_hub.members.long_texts import join_windows
+from hs_hub.members.outputs import OUTPUTS, TARGET_COLUMNS
+from hs_hub.text.windows import sentence_windows
 
 
 def joined(*logits, harmless=-3.0):
@@ -47,7 +48,7 @@ def test_targets_are_those_of_each_texts_most_hateful_window():
 
 
 def test_a_text_between_paragraphs_is_read_as_it_is_alone(clf):
-    reader = next(iter(clf.judge.pool.readers.values()))
+    reader = next(iter(clf.model.loaded.readers.values()))
     paragraph = f"{CALM} casa mare. {CALM} cena gatto."
     windows = reader.read([HATE, f"{paragraph}\n\n{HATE}\n\n{paragraph}"])
     assert windows.of_text == [[0], [1, 0, 1]]

@@ -17,16 +17,17 @@ from transformers import (
 )
 
 from hs_hub import HsHubError, MlpMember, prepare_text
-from hs_hub.dropout import drop
-from hs_hub.encoders import with_adapters
-from hs_hub.layers import embed, run_layers, run_to_first_tokens
-from hs_hub.modeling_member import masked_loss
+from hs_hub.members.dropout import drop
+from hs_hub.members.encoders import with_adapters
+from hs_hub.members.modeling import masked_loss
+from hs_hub.members.packed import embed, pool, run_layers, run_to_first_tokens
 from hs_hub.training.adapters import adaptable, set_dropout, trained_adapters
 
 WORDY = [text for text in TEXTS if text]
 
 
 @pytest.mark.parametrize("kind", ["bert", "xlm-roberta", "camembert"])
+@torch.inference_mode()
 def test_the_packed_forward_pass_equals_the_stock_one(workshop, kind):
     encoder = AutoModel.from_pretrained(workshop.encoders[kind]).eval()
     batch = AutoTokenizer.from_pretrained(workshop.encoders[kind])(TEXTS, padding=True, return_tensors="pt")
@@ -36,9 +37,10 @@ def test_the_packed_forward_pass_equals_the_stock_one(workshop, kind):
     torch.testing.assert_close(run_to_first_tokens(encoder, lower, 1), stock[:, 0])
     top = run_layers(encoder, lower, 1, 3)
     torch.testing.assert_close(run_to_first_tokens(encoder, top, 3), stock[:, 0])
-    torch.testing.assert_close(top.attended(torch.zeros(len(top.hidden), 1)), top.mean())
-    torch.testing.assert_close(top.attended(100.0 * (top.ids == top.ids[0])[:, None]), stock[:, 0])
-    torch.testing.assert_close(top.mean(), (stock * mask[..., None]).sum(1) / mask.sum(1, True))
+    padded = top.pad(top.hidden)
+    torch.testing.assert_close(pool(padded, mask), (stock * mask[..., None]).sum(1) / mask.sum(1, True))
+    torch.testing.assert_close(pool(padded, mask, torch.zeros(*mask.shape, 1)), pool(padded, mask))
+    torch.testing.assert_close(pool(padded, mask, 100.0 * (top.padded_ids == top.ids[0])[..., None]), stock[:, 0])
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5])
@@ -63,7 +65,7 @@ def test_the_pass_that_trains_differs_only_by_its_dropout(workshop, pooling):
 
     def pooled():
         return (
-            run_to_first_tokens(encoder, packed, 0) if pooling == "first" else run_layers(encoder, packed, 0, 3).mean()
+            run_to_first_tokens(encoder, packed, 0) if pooling == "first" else run_layers(encoder, packed, 0, 3).hidden
         )
 
     expected = pooled()
@@ -76,7 +78,7 @@ def test_the_pass_that_trains_differs_only_by_its_dropout(workshop, pooling):
 
 def test_merged_adapters_equal_pefts_and_leave_the_base_alone(workshop):
     base, ids = AutoModel.from_pretrained(workshop.encoders["bert"]).eval(), torch.tensor([[1, 5, 9, 2]])
-    before, adapted = base(ids)[0], adaptable(base, first_layer=1, rank=2).eval()
+    before, adapted = base(ids)[0], adaptable(base, layers=2, rank=2).eval()
     for weights in adapted.parameters():
         if weights.requires_grad:
             weights.data += 0.1 * torch.randn_like(weights)
@@ -89,7 +91,7 @@ def test_merged_adapters_equal_pefts_and_leave_the_base_alone(workshop):
 
 def test_building_a_member_keeps_the_pretrained_weights(workshop):
     base = AutoModel.from_pretrained(workshop.encoders["bert"]).eval()
-    member = MlpMember(MlpMember.config_class(encoder_settings=base.config.to_dict()), adaptable(base, 1, 2)).eval()
+    member = MlpMember(MlpMember.config_class(encoder_settings=base.config.to_dict()), adaptable(base, 2, 2)).eval()
     kept = {name.replace(".base_layer", ""): weights for name, weights in member.encoder.named_parameters()}
     for name, weights in AutoModel.from_pretrained(workshop.encoders["bert"]).named_parameters():
         assert torch.equal(kept[name], weights)
@@ -105,7 +107,7 @@ def test_rows_without_a_stereotype_label_teach_that_output_nothing():
 def test_a_member_gives_the_same_answers_alone_and_in_the_ensemble(run, name, tmp_path):
     whole = pipeline("haspeede-ensemble", model=str(run), mode="reference", device="cpu")
     column = [member.name for member in whole.model.members].index(name)
-    expected = torch.tensor(whole.judge(WORDY[:4]).logits[:, column, 0]).sigmoid().tolist()
+    expected = torch.tensor(whole.model.predict(WORDY[:4]).logits[:, column, 0]).sigmoid().tolist()
     AutoModelForSequenceClassification.from_pretrained(run / "members" / name).save_pretrained(tmp_path)
     for folder in (str(run / "members" / name), str(tmp_path)):
         alone = pipeline("haspeede-ensemble", model=folder, mode="reference")(WORDY[:4], details=True)

@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from tiny import CALM, HATE, ONE_FAMILY, PLAIN, corpus, probabilities
 from transformers import pipeline
 
-from hs_hub.ngrams import Features, predict_logits
+from hs_hub.members.ngrams import Features, predict_logits
 from hs_hub.training import ngram_fit
 from hs_hub.training.recipe import NgramFamily
 
@@ -82,9 +82,9 @@ def test_recipes_train_load_and_publish_like_any_other(workshop, cli, tmp_path, 
     long = " ".join(PLAIN * 30)
     results = clf([HATE, CALM, "", long, long + " odio schifo feccia" * 8])
     assert [result["label"] for result in results] == ["hate", "not_hate", "not_hate", "not_hate", "hate"]
-    if recipe == "stack":
+    if recipe != "logreg":
         assert "--allow-training-texts" in cli("push", run, "org/stack", fails=True)
-    cli("push", run, f"org/{recipe}", *["--allow-training-texts"] * (recipe == "stack"))
+    cli("push", run, f"org/{recipe}", *["--allow-training-texts"] * (recipe != "logreg"))
     assert probabilities(pipeline("haspeede-ensemble", model=f"org/{recipe}")) == pytest.approx(probabilities(clf))
     assert pipeline("haspeede-ensemble", model=f"org/{recipe}-{recipe}-00")(HATE)[0]["label"] == "hate"
 

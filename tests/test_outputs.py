@@ -11,8 +11,8 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 
 from hs_hub import Ensemble, HsHubError
 from hs_hub.files.labels import target_labels
-from hs_hub.outputs import TARGETS
-from hs_hub.quantisation import has_int8
+from hs_hub.members.outputs import TARGETS
+from hs_hub.members.quantisation import has_int8
 from hs_hub.training.adapters import adaptable, freeze_in_int8
 from hs_hub.training.corpora import read_corpora
 from hs_hub.training.examples import Examples
@@ -205,7 +205,7 @@ def test_without_code_the_adapter_is_stored_once_and_members_still_load_alone(tr
     assert [file for file in files_of(tmp_path / "small") if "shared" in file] == ["shared.safetensors"]
     clf, member = pipeline("haspeede-ensemble", model=str(tmp_path / "small")), tmp_path / "small" / "members" / name
     assert probabilities(clf) == pytest.approx(probabilities(pipeline("haspeede-ensemble", model=str(trained))))
-    expected = clf.judge([HATE, CALM + " cena"]).logits[:, [one.name for one in clf.model.members].index(name)]
+    expected = clf.model.predict([HATE, CALM + " cena"]).logits[:, [one.name for one in clf.model.members].index(name)]
     tokens = AutoTokenizer.from_pretrained(member)([HATE, CALM + " cena"], padding=True, return_tensors="pt")
     with torch.no_grad():
         output = AutoModelForSequenceClassification.from_pretrained(member)(**tokens)
@@ -239,7 +239,7 @@ def test_gradients_through_int8_point_the_same_way(workshop):
     base, gradients = AutoModel.from_pretrained(workshop.encoders["bert"]).requires_grad_(False).eval(), []
     for in_int8 in (False, True):
         torch.manual_seed(0)
-        encoder = adaptable(base, first_layer=0, rank=2)
+        encoder = adaptable(base, layers=3, rank=2)
         if in_int8:
             freeze_in_int8(encoder)
         layer = encoder.encoder.layer[0]

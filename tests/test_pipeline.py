@@ -12,8 +12,8 @@ from transformers import pipeline
 from transformers.pipelines.pt_utils import KeyDataset
 
 from hs_hub import HsHubError
-from hs_hub.judge import BLOCK_CHARACTERS, blocks
-from hs_hub.pool import Block
+from hs_hub.ensemble.loaded_members import Block
+from hs_hub.ensemble.modeling import BLOCK_CHARACTERS, blocks
 
 
 def load(folder, **options):
@@ -133,7 +133,7 @@ def test_each_drawn_member_runs_once_however_many_runs_draw_it(clf, monkeypatch)
 
 def test_members_that_do_not_fit_in_memory_take_turns(run, clf):
     frugal = load(run, memory_limit=0)
-    assert not frugal.judge.pool.resident
+    assert not frugal.model.loaded.resident
     assert probabilities(frugal) == pytest.approx(probabilities(clf), abs=1e-6)
 
 

@@ -10,12 +10,12 @@ from tiny import HATE, ROOT, TEXTS, edit_json, files_of, probabilities, python, 
 from transformers import AutoModelForSequenceClassification, pipeline
 
 from hs_hub import HsHubError
-from hs_hub.publishing import patience
+from hs_hub.hub import retry
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(patience, "FIRST_WAIT", 0.01)
+    monkeypatch.setattr(retry, "FIRST_WAIT", 0.01)
 
 
 @pytest.fixture
@@ -108,6 +108,23 @@ def test_rate_limits_and_server_errors_are_waited_out(cli, hub, run, clf, name, 
     assert probabilities(load(name, tmp_path)) == pytest.approx(probabilities(clf), abs=1e-6)
 
 
+def test_a_proxys_error_page_is_waited_out_and_xets_refusal_is_not():
+    def failing(*errors):
+        waiting = list(errors)
+
+        def call():
+            if waiting:
+                raise waiting.pop()
+            return "done"
+
+        return call
+
+    assert retry.with_retries(5, "write", failing(json.JSONDecodeError("Expecting value", "<html>", 0))) == "done"
+    refusal = ConnectionError("Network error: HTTP status client error (403 Forbidden) for url")
+    with pytest.raises(HsHubError, match=r"You may not write \(.*403 Forbidden"):
+        retry.with_retries(5, "write", failing(refusal))
+
+
 def test_a_cut_push_leaves_the_old_ensemble_and_goes_on_later(cli, hub, run, clf, name, tmp_path, workshop):
     cli("push", run, name)
     first = hub.repos[name].head
@@ -174,6 +191,8 @@ for source in (member, sys.argv[1]):
     batch = AutoTokenizer.from_pretrained(source, trust_remote_code=True)("{HATE}", return_tensors="pt")
     assert Auto.from_pretrained(source, trust_remote_code=True)(**batch).logits.argmax() == 1
 pipeline(model="{name}", trust_remote_code=True).save_pretrained("saved")
+stock = pipeline("text-classification", model="{name}", trust_remote_code=True)
+assert [result["label"] for result in stock(["{HATE}", "casa"])] == ["hate", "not_hate"]
 for source in ("{name}", "saved"):
     clf = pipeline(model=source, trust_remote_code=True, device="cpu")
     print([result["hate_probability"] for result in clf({TEXTS!a}, details=True)])"""
@@ -195,7 +214,8 @@ def test_cards_are_valid_measured_and_their_snippets_run(cli, hub, run, workshop
         assert len(code) == snippets
         for snippet in code:
             exec(snippet, {})
-    result = ModelCard(hub.repos[name].files["README.md"].decode()).data.eval_results[0]
+    result, second, *_ = ModelCard(hub.repos[name].files["README.md"].decode()).data.eval_results
+    assert (result.task_name, second.task_name) == ("Hate speech", "Stereotype")
     assert result.metric_value == round(summary["tasks"]["hate"]["macro_f1"], 4)
 
 

@@ -12,8 +12,8 @@ import pytest
 from filelock import FileLock
 from tiny import CALM, HATE, corpus, read_csv, write_csv
 
-from hs_hub.cli import score as score_command
 from hs_hub.files import writers
+from hs_hub.scoring import run as scoring
 from hs_hub.scoring.columns import Cached
 from hs_hub.scoring.journal import Journal
 from hs_hub.scoring.summary import corrected_share
@@ -107,7 +107,7 @@ def test_nothing_is_overwritten_unasked(score, posts, tmp_path, monkeypatch):
 
 def test_an_interrupted_job_goes_on_and_mixes_nothing(score, cli, tmp_path, monkeypatch):
     posts, out = write_csv(tmp_path / "posts.csv", corpus(50)), tmp_path / "out.csv"
-    monkeypatch.setattr(score_command, "BLOCK_ROWS", 10)
+    monkeypatch.setattr(scoring, "BLOCK_ROWS", 10)
     score(posts, "-o", tmp_path / "unbroken.csv")
     add = Journal.add
 
@@ -147,9 +147,9 @@ def test_several_files_and_more_columns(score, posts, tmp_path):
 
 def test_a_long_job_says_what_fast_would_save(score, cli, workshop, monkeypatch):
     clock = iter([0, 1000, 1000, 1100])
-    monkeypatch.setattr(score_command, "monotonic", lambda: next(clock))
+    monkeypatch.setattr(scoring, "monotonic", lambda: next(clock))
     score(workshop.test_data)
-    assert "up to 17 minutes; with --mode fast, up to 100 s" in cli.err
+    assert "up to 17 minutes; with --mode fast, up to 2 minutes" in cli.err
 
 
 def test_piped_input_is_answered_as_it_arrives(run):

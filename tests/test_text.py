@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hs_hub import HsHubError, prepare_text
-from hs_hub.text import FIRST_PROFILES, PROFILES, prepare_paragraphs
+from hs_hub.text.profiles import FIRST_PROFILES, PROFILES, prepare_paragraphs
 
 CURRENT = [profile for profile in PROFILES if profile not in FIRST_PROFILES]
 

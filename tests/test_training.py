@@ -189,15 +189,15 @@ def test_a_folder_with_other_files_is_left_alone(workshop, tmp_path, cli):
 
 def test_the_plan_comes_first_and_names_quick(workshop, tmp_path, cli):
     plan = cli(*workshop.arguments(tmp_path / "run", "paper"), "--encoder", "tiny/bert", "--dry-run")
-    assert all(part in plan for part in ("160 texts", "30 to train", "time: about", "disk: about", "--recipe quick"))
+    assert all(part in plan for part in ("160 texts", "30 to train", "device: cpu", "disk: about", "--recipe quick"))
     assert not (tmp_path / "run").exists()
 
 
 def test_a_collapsed_member_is_trained_again_with_a_new_seed(workshop, tmp_path, cli, monkeypatch):
     seeds, fit = [], transformer_member.fit
 
-    def fit_but_spoil_the_first(member, *arguments, seed, **options):
-        fit(member, *arguments, seed=seed, **options)
+    def fit_but_spoil_the_first(context, member, *arguments, seed, **options):
+        fit(context, member, *arguments, seed=seed, **options)
         member.head.bias.data += 0 if seeds else 1000
         seeds.append(seed)
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hs_hub import HsHubError
-from hs_hub.training.calibration import fit_calibration, threshold_curve
-from hs_hub.vote import Calibration, Vote
+from hs_hub.ensemble.calibration import Calibration, fit_calibration, threshold_curve
+from hs_hub.ensemble.vote import Vote
 
 
 @st.composite

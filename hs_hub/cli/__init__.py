@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -9,8 +10,19 @@ from importlib import import_module
 
 from .. import __version__
 from ..errors import HsHubError
+from .options import printable
 
 COMMANDS = ("classify", "explain", "score", "evaluate", "calibrate", "serve", "train", "experiment", "push", "export")
+
+
+class _Printer(logging.Handler):
+    """Prints what the library logs. For training that is the command's result; for the others it is an aside."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name.startswith("hs_hub.training"):
+            print("\n".join(map(printable, record.getMessage().split("\n"))), flush=True)
+        else:
+            print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -29,6 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows pipe can't take an emoji
+    logger = logging.getLogger("hs_hub")
+    logger.handlers, logger.propagate = [_Printer()], False
+    logger.setLevel(logging.INFO)
     try:
         options.run(options)
     except BrokenPipeError:  # the reader left, as `head` does; Python would complain again at exit

@@ -1,18 +1,12 @@
 """Adapt an ensemble's threshold and probabilities to your own labelled texts."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from ..evaluation.metrics import calibration_error, confusion, macro_f1, macro_f1_interval
-from ..evaluation.results import without_results
-from ..files.labels import read_labelled
-from ..files.reader import read_table
-from ..modeling_ensemble import Ensemble
-from ..storage import check_new_folder
-from .options import add_model_options, add_reading_options, introduce, label_options, load_pipeline, read_options
+from .options import add_model_options, add_reading_options, arguments_of
 
 
 def share(value: str) -> float:
@@ -42,23 +36,9 @@ def _line(title: str, labels: np.ndarray, predicted: np.ndarray, probabilities: 
 
 
 def run(options: Namespace) -> None:
-    from ..evaluation.adaptation import Goal, adapt, check_sample
+    from ..training.adaptation import calibrate
 
-    check_new_folder(options.output)
-    data = read_labelled(read_table(options.file, read_options(options)), label_options(options))
-    check_sample(data)
-    clf = load_pipeline(options)
-    introduce(data, clf.model)
-    before = clf.judge(data.texts, everyone=True)  # in mode fast, margins are exact only near the old threshold
-    calibration, predicted, probabilities = adapt(data, before.margins, Goal(options.precision, options.recall))
-    print(_line("Before:", data.hate, before.is_hate, before.hate_probability))
-    print(_line("After, cross-validated:", data.hate, predicted, probabilities))
-    config = without_results(clf.model.config, hate=asdict(calibration))
-    estimate = {
-        "texts": len(data.texts),
-        "macro_f1": macro_f1(data.hate, predicted),
-        "interval": macro_f1_interval(data.hate, predicted),
-    }
-    config.about["tests"] = {"Calibration texts, cross-validated": {"hate": estimate}}
-    Ensemble(config, clf.model.members, clf.model.folder).save_pretrained(options.output)
-    print(f"Wrote {options.output}. Threshold: {calibration.threshold:.2f}, from {before.calibration.threshold:.2f}.")
+    before, after = calibrate(options.file, **arguments_of(options, "file"))
+    print(_line("Before:", before.labels, before.predicted, before.probabilities))
+    print(_line("After, cross-validated:", after.labels, after.predicted, after.probabilities))
+    print(f"Wrote {options.output}. Threshold: {after.threshold:.2f}, from {before.threshold:.2f}.")

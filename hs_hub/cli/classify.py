@@ -3,7 +3,7 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from ..text import check_text
+from ..text.profiles import check_text
 from .options import add_model_options, load_pipeline, printable
 
 

@@ -5,22 +5,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from ..configuration_member import LABELS
-from ..errors import InputError
-from ..files.labels import read_test_set
-from ..files.sources import open_source
-from ..storage import CONFIG, write_whole
-from .options import (
-    add_model_options,
-    add_reading_options,
-    check_output,
-    introduce,
-    label_options,
-    load_pipeline,
-    model_name,
-    printable,
-    read_options,
-)
+from ..members.configuration import LABELS
+from .options import add_model_options, add_reading_options, arguments_of, printable
 
 TASK_TITLES = {"hate": "Task A, hate", "stereotype": "Task B, stereotype"}
 
@@ -31,6 +17,10 @@ def add_options(parser: ArgumentParser) -> None:
         "--by", action="append", default=[], metavar="COLUMN", help="error rates for each of its values"
     )
     parser.add_argument("--against", metavar="MODEL", help="a second model, for a paired test")
+    for option in ("model", "against"):
+        parser.add_argument(
+            f"--{option}-label", metavar="LABEL", help=f"if --{option} is a stock model: its label for hate"
+        )
     parser.add_argument(
         "--robustness", action="store_true", help="how many right answers survive changes that alter no meaning"
     )
@@ -48,7 +38,7 @@ def _rate(value: float | None) -> str:
 
 
 def _print(summary: dict[str, Any]) -> None:
-    print(f"\n{summary['data']}: {summary['texts']:,} texts")
+    print(f"\n{summary['data']}: {summary['texts']:,} texts, scored by {summary['model']}")
     for task, scores in summary["tasks"].items():
         low, high = scores["interval"]
         print(f"  {TASK_TITLES[task]}: macro-F1 {scores['macro_f1']:.4f} (95% interval {low:.3f} to {high:.3f})")
@@ -60,7 +50,8 @@ def _print(summary: dict[str, Any]) -> None:
             print(f"    {scores['standing']}")
         if test := scores.get("against"):
             interval = f"95% interval {test['low']:+.3f} to {test['high']:+.3f}"
-            print(f"    lead over the second model {test['lead']:+.4f} ({interval}, p = {test['p_value']:.3f})")
+            print(f"    {test['model']}: macro-F1 {test['macro_f1']:.4f}")
+            print(f"    lead over it {test['lead']:+.4f} ({interval}, p = {test['p_value']:.3f})")
     if toxicity := summary["toxicity"]:
         print(f"  Toxicity: area under the ROC curve {toxicity['roc_auc']:.4f}")
     if targets := summary["targets"]:
@@ -80,44 +71,11 @@ def _print(summary: dict[str, Any]) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ..evaluation.evaluation import Evaluation, slice_columns
-    from ..evaluation.report import render_report
-    from ..evaluation.results import with_results
-    from ..evaluation.robustness import robustness
+    from ..evaluation.run import evaluate
 
-    tables = [table for source in options.data for table in open_source(source, "test", read_options(options))]
-    sets = [read_test_set(table, label_options(options)) for table in tables]
-    slices = [slice_columns(data, options.by) for data in sets]
-    predictions = [options.predictions] * len(sets)
-    if options.predictions and len(sets) > 1:
-        predictions = [
-            options.predictions.with_stem(f"{options.predictions.stem}-{Path(data.name).stem}") for data in sets
-        ]
-    for output in (options.report, *predictions):
-        check_output(output, options.overwrite, *(data.name for data in sets))
-    clf = load_pipeline(options)
-    unscorable = [data.name for data in sets if not data.has_hate and clf.model.config.toxicity is None]
-    if unscorable:
-        raise InputError(
-            f"{unscorable[0]} is labelled only for toxicity, which this model lacks. "
-            "Name a label of hate with --label-column and --hate-value."
-        )
-    if options.record and not (Path(options.model).is_dir() and clf.model.folder):
-        raise InputError("--record needs an ensemble in a folder. Save it with save_pretrained first.")
-    rival = load_pipeline(options, options.against).judge if options.against else None
-    evaluations = []
-    for data, columns, file in zip(sets, slices, predictions, strict=True):
-        seen, verdicts = introduce(data, clf.model), clf.judge(data.texts)
-        stability = robustness(clf.judge, data, verdicts.is_hate) if options.robustness and data.has_hate else None
-        evaluations.append(Evaluation(data, verdicts, columns, seen, rival(data.texts) if rival else None, stability))
-        if not options.json:
-            _print(evaluations[-1].summary)
-        if file:
-            write_whole(file, evaluations[-1].submission().encode(errors="replace"))
-    summaries = [evaluation.summary for evaluation in evaluations]
+    summaries = [evaluation.summary for evaluation in evaluate(options.data, **arguments_of(options, "data", "json"))]
     if options.json:
         print(json.dumps(summaries, indent=2))
-    if options.report:
-        write_whole(options.report, render_report(evaluations, Path(model_name(options)).name).encode(errors="replace"))
-    if options.record:
-        write_whole(Path(options.model, CONFIG), with_results(clf.model.config, summaries).manifest())
+        return
+    for summary in summaries:
+        _print(summary)

@@ -4,10 +4,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+from ..ensemble.files import read_manifest
 from ..errors import InputError
-from ..evaluation.results import without_results
-from ..modeling_ensemble import read_manifest
-from ..storage import CONFIG, write_whole
+from ..members.storage import CONFIG, write_whole
 from .options import label_options, read_options
 from .train import add_data_options, add_recipe_options, recipe_and_data
 
@@ -103,7 +102,9 @@ def triples(options: Namespace) -> None:
                 f"{options.save} is not an ensemble folder with the families {sizes}. Train one with that recipe."
             )
         sample = {family: rows[0][family] for family in sizes}
-        write_whole(folder / CONFIG, without_results(config, voting=config.voting | {"sample": sample}).manifest())
+        write_whole(
+            folder / CONFIG, config.without_results(voting=config.voting | {"sample": sample}).manifest(config.places)
+        )
         print(f"{options.save} now draws {sample}.")
 
 

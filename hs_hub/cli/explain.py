@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from ..text import check_text
+from ..text.profiles import check_text
 from .options import add_model_options, load_pipeline, printable
 
 COLOURS = {"hate": "\033[1;37;41m", "not_hate": "\033[1;30;42m"}

@@ -1,35 +1,28 @@
 """Options that several commands share, and what they load."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
-from pathlib import Path
+from typing import Any
 
-from .. import BUNDLED
-from ..configuration_ensemble import TASK
-from ..errors import InputError
-from ..files.labels import Labelled, LabelOptions
+from ..ensemble.configuration import TASK
+from ..ensemble.modeling import MODES
+from ..files.labels import LabelOptions
 from ..files.reader import FORMATS
-from ..files.seen import were_seen
 from ..files.table import ReadOptions
-from ..judge import MODES
-from ..modeling_ensemble import Ensemble
-from ..pipeline_ensemble import EnsemblePipeline
+from ..hub.modeling import Ensemble
+from ..pipeline import EnsemblePipeline
 
 
 def add_model_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--model", default=str(BUNDLED), help="a folder or a Hub id (default: the bundled ensemble)")
+    parser.add_argument("--model", default="bundled", help="a folder or a Hub id (default: bundled)")
     parser.add_argument("--mode", choices=MODES, default="full", help="default: full")
     parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best at hand)")
 
 
-def load_pipeline(options: Namespace, model: str | None = None) -> EnsemblePipeline:
-    ensemble = Ensemble.from_pretrained(model or options.model)
-    return EnsemblePipeline(ensemble, mode=options.mode, device=options.device, task=TASK)
-
-
-def model_name(options: Namespace) -> str:
-    return "the bundled ensemble" if options.model == str(BUNDLED) else str(options.model)
+def load_pipeline(options: Namespace) -> EnsemblePipeline:
+    return EnsemblePipeline(
+        Ensemble.from_pretrained(options.model), mode=options.mode, device=options.device, task=TASK
+    )
 
 
 def _one_character(value: str) -> str:
@@ -60,31 +53,11 @@ def label_options(options: Namespace) -> LabelOptions:
     return LabelOptions(options.label_column, options.hate_value)
 
 
-def check_output(path: Path | None, overwrite: bool, *inputs: str) -> None:
-    """Refuse, before any work, an output that would destroy something or can't be written."""
-    if path is None:
-        return
-    if path.exists() and any(Path(source).exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path} is the input. Choose another name for the output.")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. Choose another name, or add --overwrite.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-
-
-def introduce(data: Labelled, ensemble: Ensemble) -> int | None:
-    """Say how the labels were read, and warn of texts that the model was trained on. Returns their number, if known."""
-    tell(f"{data.name}: {printable(data.mapping)}")
-    seen = int(were_seen(data.texts, ensemble.seen_file).sum()) if ensemble.seen_file else None
-    if seen:
-        tell(f"Warning: {seen:,} of these {len(data.texts):,} texts were in the training data. That flatters scores.")
-    return seen
-
-
-def tell(message: str) -> None:
-    """Say something that isn't the command's result."""
-    print(message, file=sys.stderr, flush=True)
+def arguments_of(options: Namespace, *without: str) -> dict[str, Any]:
+    """A command's options as the keyword arguments of its function, with those on reading files gathered."""
+    gathered = {field.name for kind in (ReadOptions, LabelOptions) for field in fields(kind)}
+    plain = {name: value for name, value in vars(options).items() if name not in {"run", *gathered, *without}}
+    return plain | {"reading": read_options(options), "labels": label_options(options)}
 
 
 def printable(text: object) -> str:

@@ -2,8 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ..modeling_ensemble import Ensemble
-from ..units import size
+from humanize import naturalsize
+
+from ..ensemble.modeling import Ensemble
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -18,7 +19,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ..publishing.push import plan_push, push_ensemble
+    from ..hub.push import plan_push, push_ensemble
 
     ensemble, allow = Ensemble.from_pretrained(options.folder), options.allow_training_texts
     visibility = "public" if options.public else "private"
@@ -26,7 +27,7 @@ def run(options: Namespace) -> None:
         uploads = plan_push(ensemble, options.repo, allow_training_texts=allow)
         for upload in uploads:
             print(f"{upload.size:>14,} bytes  {upload.repo}")
-        total = size(sum(upload.size for upload in uploads))
+        total = naturalsize(sum(upload.size for upload in uploads))
         print(f"{len(uploads)} {visibility} repositories, {total}. Nothing was sent.")
         return
     address = push_ensemble(

@@ -7,9 +7,10 @@ from argparse import ArgumentParser, Namespace
 
 import torch
 
+from ..ensemble.files import model_title
 from ..errors import HsHubError
-from ..pipeline_ensemble import EnsemblePipeline
-from .options import add_model_options, load_pipeline, model_name
+from ..pipeline import EnsemblePipeline
+from .options import add_model_options, load_pipeline
 
 KEY_VARIABLE = "HS_HUB_API_KEY"
 
@@ -64,7 +65,7 @@ def run(options: Namespace) -> None:
         licence = (clf.model.config.about.get("licence") or "none stated").upper()
         note = " (non-commercial use only)" if "-NC" in licence else ""
         print(
-            f"Model: {model_name(options)}, {len(clf.model.members)} members, mode {options.mode}. "
+            f"Model: {model_title(options.model)}, {len(clf.model.members)} members, mode {options.mode}. "
             f"Licence: {licence}{note}."
         )
         host = f"[{options.host}]" if ":" in options.host else options.host

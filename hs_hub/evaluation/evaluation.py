@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from ..ensemble.output import EnsembleOutput
 from ..errors import InputError
 from ..files.labels import NO_LABEL, Labelled
 from ..files.table import find_column, is_blank, listing, lookup
-from ..verdicts import Verdicts
-from .metrics import calibration_error, error_rates, macro_f1_interval, paired_test
+from .metrics import calibration_error, error_rates, macro_f1, macro_f1_interval, paired_test
 from .published import known_title, official_set, standing
 
 HATECHECK_COLUMNS = ("functionality", "target_ident")
@@ -33,11 +33,13 @@ def slice_columns(data: Labelled, asked: Sequence[str]) -> list[str]:
 @dataclass(frozen=True)
 class Evaluation:
     data: Labelled
-    verdicts: Verdicts
+    verdicts: EnsembleOutput
     slices: Sequence[str] = ()
     seen: int | None = None  # how many of the texts the model was trained on, if that is known
-    rival: Verdicts | None = None
+    rival: EnsembleOutput | None = None
     robustness: dict[str, dict[str, Any]] | None = None
+    model_name: str = ""
+    rival_name: str = ""
 
     def _task(self, task: str, rows: np.ndarray) -> dict[str, Any]:
         from .class_scores import ClassScores  # its libraries take 100 MB, which classifying has freed by now
@@ -50,7 +52,9 @@ class Evaluation:
         if test_set := official_set(self.data):
             scores["standing"] = standing(task, test_set, scores["macro_f1"])
         if self.rival and (task == "hate" or self.rival.has(task)):
-            scores["against"] = paired_test(labels, predicted, getattr(self.rival, f"is_{task}")[rows])
+            theirs = getattr(self.rival, f"is_{task}")[rows]
+            rival = {"model": self.rival_name, "macro_f1": macro_f1(labels, theirs)}
+            scores["against"] = rival | paired_test(labels, predicted, theirs)
         return dict(scores)
 
     def _toxicity(self) -> dict[str, Any] | None:
@@ -98,6 +102,7 @@ class Evaluation:
         if self.data.has_stereotype and self.verdicts.has("stereotype"):
             tasks["stereotype"] = self._task("stereotype", self.data.stereotype != NO_LABEL)
         return {
+            "model": self.model_name,
             "data": PurePath(self.data.name).name,
             "official": official_set(self.data),
             "title": known_title(self.data),

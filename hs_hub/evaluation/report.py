@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ..configuration_member import LABELS
-from ..training.calibration import threshold_curve
+from ..ensemble.calibration import threshold_curve
+from ..members.configuration import LABELS
 from .evaluation import Evaluation
 from .metrics import confusion, reliability
 from .voting import f1_by_size

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from ..configuration_ensemble import EnsembleConfig
+from ..ensemble.configuration import EnsembleConfig
 
 
 def with_results(config: EnsembleConfig, summaries: list[dict[str, Any]]) -> EnsembleConfig:
@@ -20,9 +20,3 @@ def with_results(config: EnsembleConfig, summaries: list[dict[str, Any]]) -> Ens
         if summary["tasks"]
     }
     return replace(config, about=config.about | {"tests": config.about.get("tests", {}) | results})
-
-
-def without_results(config: EnsembleConfig, **changes: Any) -> EnsembleConfig:
-    """A changed vote or threshold outdates what was measured."""
-    about = {key: value for key, value in config.about.items() if key != "tests"} | {"out_of_bag": None}
-    return replace(config, about=about, **changes)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..configuration_member import LABELS
 from ..files.labels import Labelled
-from ..judge import Judge
-from ..text import LINK, MAX_CHARACTERS, MENTION, PLACEHOLDER
+from ..members.configuration import LABELS
+from ..text.profiles import LINK, MAX_CHARACTERS, MENTION, PLACEHOLDER
+from .classifiers import Classifier
 
 CYRILLIC = str.maketrans("aeo", "аео")
 # None of these is among the asides that training adds.
@@ -48,13 +48,13 @@ CHANGES = {
 }
 
 
-def robustness(judge: Judge, data: Labelled, is_hate: np.ndarray) -> dict[str, dict[str, Any]]:
+def stability(model: Classifier, data: Labelled, is_hate: np.ndarray) -> dict[str, dict[str, Any]]:
     """For each change: its goal, and by class the share of the right answers in `is_hate` that stay right."""
     right = np.flatnonzero(is_hate == data.hate)
     # A text's versions go side by side, so that the windows they have in common run once.
     changed = (change.apply(data.texts[row])[:MAX_CHARACTERS] for row in right for change in CHANGES.values())
     labels = data.hate[right]
-    stays = judge(changed).is_hate.reshape(len(right), len(CHANGES)) == labels[:, None]
+    stays = model.predict(changed).is_hate.reshape(len(right), len(CHANGES)) == labels[:, None]
     return {
         name: {"goal": change.goal}
         | {

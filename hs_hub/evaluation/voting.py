@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..vote import Vote
+from ..ensemble.vote import Vote
 from .metrics import macro_f1, middle_95
 
 SUBSETS = 40

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..ensemble.vote import METHODS, Vote
 from ..errors import InputError
 from ..evaluation.metrics import macro_f1, macro_f1_interval, paired_test
 from ..evaluation.voting import f1_by_size
 from ..training.recipe import Recipe, TransformerFamily, Voting
-from ..vote import METHODS, Vote
 from .folds import HeldOut
 
 Rows = list[dict[str, Any]]

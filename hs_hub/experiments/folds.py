@@ -7,13 +7,13 @@ import numpy as np
 from safetensors.numpy import load_file, save
 from sklearn.model_selection import StratifiedGroupKFold
 
-from ..configuration_ensemble import EnsembleConfig
+from ..ensemble.configuration import EnsembleConfig
+from ..ensemble.files import read_manifest
+from ..ensemble.modeling import Ensemble
 from ..errors import InputError
 from ..files.labels import LABEL_FIELDS, Labelled
 from ..files.seen import text_hashes
-from ..judge import Judge
-from ..modeling_ensemble import Ensemble, read_manifest
-from ..storage import write_whole
+from ..members.storage import write_whole
 from ..training.corpora import Corpora
 from ..training.processes import Processes, training_device
 from ..training.recipe import MAIN, Distilling, Recipe
@@ -70,7 +70,7 @@ class HeldOut:
 
     @property
     def threshold(self) -> float:
-        return self.config.hate["threshold"]
+        return self.config.threshold
 
 
 def load_folds(folder: Path) -> list[HeldOut]:
@@ -93,6 +93,6 @@ def run_folds(
         )
         file = folder / name / HELD_OUT
         if config and not (file.is_file() and load_file(file)["logits"].shape[1] == len(config.entries)):
-            judge = Judge(Ensemble.from_pretrained(folder / name), device=training_device())
-            logits = judge([data.texts[row] for row in held_out], everyone=True).logits[..., 0]
+            ensemble = Ensemble.from_pretrained(folder / name, device_map=training_device())
+            logits = ensemble.predict([data.texts[row] for row in held_out], everyone=True).logits[..., 0]
             write_whole(file, save({"logits": np.ascontiguousarray(logits), "labels": data.hate[held_out]}))

@@ -7,11 +7,11 @@ import numpy as np
 
 from ..evaluation.metrics import macro_f1
 from ..files.labels import Labelled
-from ..ngrams import Features
-from ..text import prepare_text
+from ..members.ngrams import Features
+from ..progress import progress
+from ..text.profiles import prepare_text
 from ..training.ngram_fit import estimator, feature_settings
 from ..training.recipe import NgramFamily
-from ..units import progress
 from .folds import SPLIT, partitions
 
 MODELS = ("forest", "logreg", "bayes")

@@ -12,8 +12,8 @@ import pyarrow
 import pyarrow.parquet
 
 from ..errors import InputError
-from ..storage import first_line
-from .spool import Spool
+from ..members.storage import first_line
+from .row_cache import RowCache
 from .table import HEADER_ROWS, ReadOptions, Row, Table, find_header, is_blank, listing, name_columns, no_text_column
 
 MAX_UNPACKED_BYTES = 1 << 30
@@ -90,7 +90,7 @@ def read_workbook(path: Path, name: str, options: ReadOptions) -> Table:
         if header is None:
             raise no_text_column(name, next(filter(any, top), ()), options)
         body = enumerate(chain(top[header + 1 :], lines), start=header + 2)
-        filled = Spool((number, cells) for number, cells in body if _width(cells))
+        filled = RowCache((number, cells) for number, cells in body if _width(cells))
     width, count = _width(top[header]), 0
     for _, cells in filled:
         width, count = max(width, _width(cells)), count + 1

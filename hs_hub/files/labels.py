@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..outputs import FURTHER_OUTPUTS, TARGETS
-from ..text import check_text
+from ..members.outputs import FURTHER_OUTPUTS, TARGETS
+from ..text.profiles import check_text
 from .reader import row_text
 from .table import Record, Row, Table, empty_file, find_column, is_blank, listing, lookup, plain_name
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from ..storage import write_whole
-from ..text import LINK, MENTION, prepare_text
+from ..members.storage import write_whole
+from ..text.profiles import LINK, MENTION, prepare_text
 
 
 def short_hashes(texts: Iterable[str]) -> np.ndarray:

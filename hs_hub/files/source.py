@@ -12,7 +12,7 @@ from typing import IO, Any
 import ftfy
 
 from ..errors import InputError
-from ..storage import first_line
+from ..members.storage import first_line
 from .table import MAX_ROW_CHARACTERS
 
 SAMPLE_BYTES = 1 << 20

@@ -6,7 +6,7 @@ from typing import Literal
 from urllib.parse import unquote
 
 from ..errors import InputError
-from ..storage import first_line
+from ..members.storage import first_line
 from .reader import choose_text_column, format_of, read_table
 from .table import ReadOptions, Row, Table, listing
 

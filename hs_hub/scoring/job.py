@@ -13,9 +13,9 @@ from ..errors import HsHubError
 from ..files.reader import row_text
 from ..files.table import Row, Table
 from ..files.writers import WRITERS, Output
-from ..splitting import groups
-from ..storage import whole_file
-from ..text import MAX_CHARACTERS
+from ..members.storage import whole_file
+from ..text.profiles import MAX_CHARACTERS
+from ..text.splitting import groups
 from .columns import UNSCORED, Results, Scorer
 from .journal import Journal
 from .summary import Summary

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import HsHubError
 from ..files.locks import take_lock
-from ..storage import remove_partial_files, write_whole
+from ..members.storage import remove_partial_files, write_whole
 from .columns import Results
 
 

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import BUNDLED
+from ..ensemble.files import BUNDLED
+from ..ensemble.modeling import Ensemble, blocks
 from ..errors import HsHubError
-from ..judge import Judge, blocks
-from ..modeling_ensemble import Ensemble
-from ..storage import first_line
+from ..members.storage import first_line
 from .columns import Results, score_texts
 
 TASK_TEXTS = 256
@@ -27,10 +26,10 @@ class _Worker:
         ensemble = Ensemble.from_pretrained(model or BUNDLED)
         if ensemble.config.manifest() != manifest:
             raise HsHubError("A worker has another model under the same name. Give all machines the same one.")
-        self.judge, self.extras = Judge(ensemble, mode, torch.device(device)), extras
+        self.ensemble, self.extras = ensemble.with_settings(mode).to(device).load(), extras
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, Any]:
-        results = [json.dumps(score_texts(self.judge, self.extras, json.loads(texts))) for texts in batch["texts"]]
+        results = [json.dumps(score_texts(self.ensemble, self.extras, json.loads(texts))) for texts in batch["texts"]]
         return {"number": batch["number"], "results": results}
 
 
@@ -63,7 +62,8 @@ class RayScorer:
             ) from error
         ray.data.DataContext.get_current().enable_progress_bars = False
         resources = ray.cluster_resources()
-        self.device = device or ("cuda" if resources.get("GPU") else "cpu")
+        is_apple = address == "local" and torch.backends.mps.is_available()  # Ray counts its GPU, which has no CUDA
+        self.device = device or ("cuda" if resources.get("GPU") and not is_apple else "cpu")
         available = int(resources.get("CPU" if self.device == "cpu" else "GPU", 0))
         self.workers = workers or available
         if not 0 < self.workers <= available:

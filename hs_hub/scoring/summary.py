@@ -7,7 +7,7 @@ import numpy as np
 
 from ..evaluation.metrics import RESAMPLES, confusion, middle_95
 from ..files.table import Row, Table, is_blank, lookup
-from ..text import MAX_CHARACTERS
+from ..text.profiles import MAX_CHARACTERS
 from .columns import UNSCORED
 
 MAX_GROUPS = 1000

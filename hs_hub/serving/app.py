@@ -14,8 +14,8 @@ from starlette.requests import ClientDisconnect
 
 from .. import __version__
 from ..errors import HsHubError, InputError
-from ..pipeline_ensemble import EnsemblePipeline
-from ..text import check_text
+from ..pipeline import EnsemblePipeline
+from ..text.profiles import check_text
 from .batcher import Batcher, QueueFull
 
 MAX_BODY_BYTES = 1_000_000

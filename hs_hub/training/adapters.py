@@ -8,31 +8,36 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..encoders import twin
-from ..quantisation import Int8Linear
+from ..errors import InputError
+from ..members.encoders import shallow_copy
+from ..members.quantisation import Int8Linear
 
 LORA_SCALE = 2
 
 
-def adaptable(encoder: Any, first_layer: int, rank: int) -> Any:
-    """A twin of `encoder` that trains LoRA pairs and layer norms from `first_layer` up."""
+def adaptable(encoder: Any, layers: int, rank: int) -> Any:
+    """A shallow copy of `encoder` that trains LoRA pairs and layer norms in its upper `layers`."""
     from peft import LoraConfig, inject_adapter_in_model  # slow to import, and full fine-tuning doesn't need it
 
-    encoder = twin(encoder)
-    upper = {
-        f"encoder.layer.{number}": layer for number, layer in enumerate(encoder.encoder.layer) if number >= first_layer
-    }
+    encoder, depth = shallow_copy(encoder), encoder.config.num_hidden_layers
+    stacks = [
+        (name, part) for name, part in encoder.named_modules() if isinstance(part, nn.ModuleList) and len(part) == depth
+    ]
+    if not stacks:
+        raise InputError(
+            f"A {encoder.config.model_type} encoder has no stack of layers to adapt. Leave out adapted_layers."
+        )
+    name, stack = stacks[0]
+    upper = {f"{name}.{number}": layer for number, layer in enumerate(stack) if number >= depth - layers}
     parts = {name: part for prefix, layer in upper.items() for name, part in layer.named_modules(prefix=prefix)}
     linear = [name for name, part in parts.items() if isinstance(part, nn.Linear)]
     if linear:
         inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=LORA_SCALE * rank, target_modules=linear), encoder)
     for norm in parts.values():
         if isinstance(norm, nn.LayerNorm):
-            # A twin shares its tensors, and these two are about to change.
-            norm.weight, norm.bias = (
-                nn.Parameter(norm.weight.detach().clone()),
-                nn.Parameter(norm.bias.detach().clone()),
-            )
+            # A shallow copy shares its tensors, and these are about to change.
+            for name, weights in list(norm.named_parameters()):
+                setattr(norm, name, nn.Parameter(weights.detach().clone()))
     return encoder
 
 
@@ -95,11 +100,11 @@ class _UsedRows(nn.Module):
 @contextmanager
 def only_used_words(encoder: Any, used: Tensor) -> Iterator[None]:
     """Spare the optimiser the word vectors that no training text has; without weight decay it never moves them."""
-    table = encoder.embeddings.word_embeddings
-    encoder.embeddings.word_embeddings = rows = _UsedRows(table, used)
+    table = encoder.get_input_embeddings()
+    encoder.set_input_embeddings(rows := _UsedRows(table, used))
     yield
     table.weight.data[used] = rows.weight.detach().cpu()
-    encoder.embeddings.word_embeddings = table.to(rows.weight.device)
+    encoder.set_input_embeddings(table.to(rows.weight.device))
 
 
 def set_dropout(encoder: nn.Module, share: float | None) -> None:

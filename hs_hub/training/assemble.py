@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..configuration_ensemble import EnsembleConfig
+from ..ensemble.calibration import Calibration, fit_calibration
+from ..ensemble.configuration import EnsembleConfig
+from ..ensemble.files import ensemble_code
 from ..evaluation.metrics import macro_f1
 from ..files.labels import NO_LABEL
 from ..files.seen import save_seen
-from ..outputs import FURTHER_OUTPUTS, HATE, STEREOTYPE
-from ..remote_code import copy_code, ensemble_code
-from ..storage import CONFIG, SEEN, write_whole
-from ..vote import Calibration
-from .calibration import fit_calibration
+from ..members.outputs import FURTHER_OUTPUTS, HATE, STEREOTYPE
+from ..members.remote_code import write_files
+from ..members.storage import CONFIG, SEEN, write_whole
 from .examples import Examples
 from .recipe import Recipe
 from .run_folder import RunFolder
@@ -89,6 +89,6 @@ def assemble(recipe: Recipe, examples: Examples, run: RunFolder, about: dict[str
         },
     )
     save_seen(compress(examples.texts, ~examples.column("altered")), run.path / SEEN)
-    copy_code(ensemble_code(), run.path)
+    write_files(ensemble_code(), run.path)
     write_whole(run.path / CONFIG, config.manifest())
     return config

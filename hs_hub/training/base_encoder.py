@@ -8,16 +8,32 @@ from typing import Any
 
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-from ..encoders import ENCODER_SETTINGS, encoder_config, load_encoder, quietly
+from ..ensemble.files import BUNDLED
 from ..errors import HsHubError
-from ..member_files import MemberFiles
-from ..storage import CONFIG, MEMBER_FILES, TOKENIZER, WEIGHTS, checksum, find_folder, first_line, read_json
-from ..tokenization_member import special_tokens
+from ..members.encoders import encoder_config, encoder_settings, load_encoder, quietly
+from ..members.files import MemberFiles
+from ..members.storage import (
+    CONFIG,
+    MEMBER_FILES,
+    MEMBERS,
+    NAME,
+    TOKENIZER,
+    WEIGHTS,
+    checksum,
+    find_folder,
+    first_line,
+    read_json,
+)
+from ..members.tokenization import special_tokens
 
 DESCRIPTION_FILES = (CONFIG, "tokenizer*", "vocab.txt", "*.model", "special_tokens_map.json", "added_tokens.json")
 SMALLEST_VOCABULARY = 10
+CAMEMBERT_TOKENS = {
+    **{"bos_token": "<s>", "cls_token": "<s>", "eos_token": "</s>", "sep_token": "</s>"},
+    **{"unk_token": "<unk>", "pad_token": "<pad>", "mask_token": "<mask>"},
+}
 
 
 @dataclass
@@ -29,6 +45,8 @@ class BaseEncoder:
 
     @classmethod
     def find(cls, source: str, revision: str | None) -> "BaseEncoder":
+        if NAME.fullmatch(source) and (BUNDLED / MEMBERS / source).is_dir() and not Path(source).is_dir():
+            source = str(BUNDLED / MEMBERS / source)
         try:
             folder = find_folder("the encoder", source, DESCRIPTION_FILES, {"revision": revision})
         except HsHubError as error:
@@ -60,15 +78,27 @@ class BaseEncoder:
             if self.member
             else {"model_type": "bert"} | read_json(self.folder / CONFIG)
         )
-        config = encoder_config(stored)
-        return {key: getattr(config, key, None) for key in ENCODER_SETTINGS}
+        return encoder_settings(stored)
 
     @cached_property
     def _stock_tokenizer(self) -> Any:
         try:
             with quietly():
-                config = encoder_config(self.settings)
-                tokenizer = AutoTokenizer.from_pretrained(self.folder, config=config, trust_remote_code=False)
+                # CamembertTokenizer takes every vocabulary for a unigram one, and UmBERTo's is BPE.
+                if self.settings["model_type"] == "camembert" and (self.folder / TOKENIZER).is_file():
+                    tokenizer = PreTrainedTokenizerFast.from_pretrained(self.folder)
+                    vocabulary = tokenizer.get_vocab()
+                    unnamed = CAMEMBERT_TOKENS.keys() - tokenizer.special_tokens_map.keys()
+                    tokenizer.add_special_tokens(
+                        {
+                            name: token
+                            for name, token in CAMEMBERT_TOKENS.items()
+                            if name in unnamed and token in vocabulary
+                        }
+                    )
+                else:
+                    config = encoder_config(self.settings)
+                    tokenizer = AutoTokenizer.from_pretrained(self.folder, config=config, trust_remote_code=False)
         except (OSError, ValueError, ImportError) as error:
             raise HsHubError(f"Can't load the tokenizer of {self.source} ({first_line(error)}).") from error
         if len(tokenizer) < SMALLEST_VOCABULARY:  # without its files, Transformers makes an empty one
@@ -107,6 +137,12 @@ class BaseEncoder:
         except EntryNotFoundError:
             return None
         return self.commit
+
+    @cached_property
+    def pinned_checksum(self) -> str | None:
+        if self.pinned_revision is None:
+            return None
+        return checksum(Path(hf_hub_download(self.source, WEIGHTS, revision=self.commit)))
 
     def identity(self) -> object:
         """Differs between encoders with different weights, wherever they lie."""

@@ -11,8 +11,8 @@ from ..errors import InputError
 from ..files.labels import NO_LABEL, Labelled, LabelOptions, read_labelled, read_unlabelled
 from ..files.sources import open_source
 from ..files.table import ReadOptions, Row, Table, lookup
-from ..splitting import packed
-from ..text import sentences
+from ..text.profiles import sentences
+from ..text.splitting import packed
 from .recipe import MAIN, Corpus, Recipe
 
 SPLIT_OFF = re.compile(r" (?=[,.;:!?)])|(?<=[('’]) ")

@@ -14,7 +14,7 @@ from datasets import Dataset
 from ..errors import InputError
 from ..files.labels import NO_LABEL, Labelled
 from ..files.seen import text_hashes
-from ..outputs import FURTHER_OUTPUTS, HATE, OUTPUTS, STEREOTYPE, TARGET_COLUMNS, TARGETS, TOXICITY
+from ..members.outputs import FURTHER_OUTPUTS, HATE, OUTPUTS, STEREOTYPE, TARGET_COLUMNS, TARGETS, TOXICITY
 from .augment import with_aside, with_context, with_typo
 from .corpora import Corpora
 from .hashed import content_hashes, read_hashed
@@ -138,7 +138,12 @@ class Examples:
             np.where(is_used, [row.pop(name) for row in rows], NO_LABEL) for name in ("labels", "soft_labels")
         )
         self.texts: list[str] = [row["text"] for row in rows]
-        self.dataset = Dataset.from_list(rows)
+        self.dataset = Dataset.from_list(
+            [
+                row | {"labels": labels, "loss_weights": weights}
+                for row, labels, weights in zip(rows, self.soft_labels.tolist(), self.weights.tolist(), strict=True)
+            ]
+        )
         self.column = cache(self._column)
         holdout, held = (recipe.shared.holdout, recipe.shared.holdout_data) if recipe.shared else (0, [MAIN])
         self.is_scored = (

@@ -1,101 +1,165 @@
-"""One call of `Trainer`, over hidden states that may have been computed beforehand."""
+"""One call of `Trainer` on a member, from hidden states that may have been computed beforehand."""
 
+import os
+import shutil
+import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from datasets import Dataset
-from torch import Tensor, nn
+from safetensors.torch import save_file
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
+from transformers.trainer import TRAINER_STATE_NAME
 
-from ..encoders import fastest_dtype
-from ..errors import HsHubError
-from ..modeling_member import Member, masked_loss
-from ..states import States
-from ..units import progress
+from ..errors import HsHubError, InputError
+from ..members.encoders import fastest_dtype, quietly
+from ..members.hidden_states import Frozen, States
+from ..members.modeling import Member
+from ..members.storage import WEIGHTS, first_line
+from ..progress import progress
 from .adapters import set_dropout
+from .context import TrainingContext
 from .recipe import Schedule
+
+CHECKPOINT_SECONDS = 300
 
 
 class _Progress(TrainerCallback):
+    """Shows a bar, and asks for a checkpoint by the clock, since steps take very different times."""
+
     def __init__(self, title: str) -> None:
         self.title = title
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.bar = progress(None, self.title, state.max_steps)
+        self.bar, self.saved = progress(None, self.title, state.max_steps, initial=state.global_step), time.monotonic()
+
+    def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # Batches by length are drawn from the global generator, and a resumed epoch must draw the same ones.
+        torch.manual_seed(args.seed + int(state.epoch))
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.bar.update()
+        if time.monotonic() - self.saved >= CHECKPOINT_SECONDS:
+            control.should_save, self.saved = True, time.monotonic()
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.bar.close()
 
 
-class _Pupil(nn.Module):
-    """A member as Trainer sees it: windows in, loss out."""
+class _MemberTrainer(Trainer):
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        """A checkpoint needs only what training changes."""
+        assert output_dir and self.model
+        Path(output_dir).mkdir(parents=True, exist_ok=True)
+        save_file(trained_weights(self.model), Path(output_dir, WEIGHTS), {"format": "pt"})
 
-    def __init__(self, member: Member, states: States, title: str) -> None:
-        super().__init__()
-        self.member = member
-        self.states = states
-        self.title = title
-        self.precision = fastest_dtype(states.device)
-
-    def forward(self, window: list[int], target: Tensor, weight: Tensor) -> dict[str, Tensor]:
-        with torch.autocast(self.states.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
-            logits = self.member.classify(self.states.take(window), self.states.layer)
-        outputs = self.member.config.outputs
-        loss = masked_loss(logits, target[:, outputs], weight[:, outputs])
+    def training_step(self, *arguments: Any, **options: Any) -> Any:
+        loss = super().training_step(*arguments, **options)
         if not loss.isfinite():
-            raise HsHubError(f"The loss of {self.title} is not finite. Lower learning_rate in the recipe.")
-        return {"loss": loss}
+            raise HsHubError(f"The loss of {self.args.run_name} is not finite. Lower learning_rate in the recipe.")
+        return loss
 
 
-def _collate(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    tensors = {name: torch.tensor([row[name] for row in rows]) for name in ("target", "weight")}
-    return {"window": [row["window"] for row in rows], **tensors}
+def trained_weights(member: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {name: weights.detach().cpu() for name, weights in member.named_parameters() if weights.requires_grad}
 
 
-def lessons(states: States, windows: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Dataset:
-    """What `fit` trains on: for each row a window, and a target and a weight for each output."""
-    lengths = [len(states.windows.ids[window]) for window in windows]
-    return Dataset.from_dict({"window": windows, "length": lengths, "target": targets, "weight": weights})
+class _Collator:
+    """From rows of `TrainingContext.dataset` to the arguments of a member's forward."""
+
+    def __init__(self, states: States, outputs: list[int]) -> None:
+        self.states = states
+        self.outputs = outputs
+
+    def __call__(self, rows: list[dict[str, Any]]) -> dict[str, Any]:
+        windows = [row["window"] for row in rows]
+        input_ids, mask = self.states.windows.padded(windows, self.states.device)
+        labels, weights = (
+            torch.tensor([row[name] for row in rows])[:, self.outputs] for name in ("labels", "loss_weights")
+        )
+        return {
+            "input_ids": input_ids,
+            "attention_mask": mask,
+            "labels": labels,
+            "loss_weights": weights * torch.tensor([[row.get("draws", 1.0)] for row in rows]),
+            "start_layer": self.states.layer,
+            "layer_input": self.states.take(windows).hidden if isinstance(self.states, Frozen) else None,
+        }
+
+
+def _mixed_precision(device: torch.device) -> dict[str, bool]:
+    """The launcher's choice. Its `no` is also what it says when not asked, so that leaves the device's best."""
+    asked = os.environ.get("ACCELERATE_MIXED_PRECISION")
+    if asked in ("bf16", "fp16"):
+        return {asked: True}
+    return {"bf16": fastest_dtype(device) == torch.bfloat16}
+
+
+def _arguments(context: TrainingContext, schedule: Schedule, **settings: Any) -> TrainingArguments:
+    ours = {
+        "num_train_epochs": schedule.epochs,
+        "per_device_train_batch_size": schedule.batch_size,
+        "per_device_eval_batch_size": schedule.batch_size,
+        "learning_rate": schedule.learning_rate,
+        "warmup_steps": schedule.warmup,
+        "weight_decay": 0.0,
+        "optim": "adamw_torch_fused",
+        "use_cpu": context.device.type == "cpu",
+        "dataloader_pin_memory": False,
+        "remove_unused_columns": False,
+        "prediction_loss_only": True,
+        "save_strategy": "no",
+        "save_total_limit": 1,
+        "logging_strategy": "steps" if context.recipe.trainer.get("report_to") else "no",
+        "logging_steps": 20,
+        "report_to": "none",
+        "disable_tqdm": True,
+    }
+    precision = {} if context.recipe.trainer.keys() & {"bf16", "fp16"} else _mixed_precision(context.device)
+    try:
+        arguments = TrainingArguments(**ours | precision | settings | context.recipe.trainer)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The recipe's [trainer] won't do: {first_line(error)}.") from error
+    arguments._n_gpu = min(arguments.n_gpu, 1)  # with more in sight, Trainer would wrap the member in DataParallel
+    return arguments
 
 
 def fit(
+    context: TrainingContext,
     member: Member,
     states: States,
-    sample: Dataset,
+    datasets: tuple[Dataset, Dataset],
     schedule: Schedule,
     *,
     seed: int,
     title: str,
-    scratch: Path,
     shuffle: bool = False,
 ) -> None:
-    """Train `member` in place. Batches hold texts of like length, unless `shuffle` asks for plain random ones."""
+    """Train `member` in place on the first of `datasets`, going on from its last checkpoint if it has one.
+
+    Batches hold texts of like length, unless `shuffle` asks for plain random ones. The second data set has rows that
+    the member never sees, for a recipe that asks `Trainer` to evaluate.
+    """
     set_dropout(member.encoder, schedule.dropout)
-    arguments = TrainingArguments(
-        output_dir=str(scratch),
-        num_train_epochs=schedule.epochs,
-        per_device_train_batch_size=schedule.batch_size,
-        learning_rate=schedule.learning_rate,
-        warmup_steps=schedule.warmup,
-        weight_decay=0.0,
-        optim="adamw_torch_fused",
-        train_sampling_strategy="random" if shuffle else "group_by_length",
-        seed=seed,
-        use_cpu=states.device.type == "cpu",
-        dataloader_pin_memory=False,
-        remove_unused_columns=False,
-        save_strategy="no",
-        logging_strategy="no",
-        report_to="none",
-        disable_tqdm=True,
+    folder, sampling = context.run.checkpoints / f"{title}-{seed}", "random" if shuffle else "group_by_length"
+    arguments = _arguments(
+        context, schedule, output_dir=str(folder), run_name=title, seed=seed, train_sampling_strategy=sampling
     )
-    pupil = _Pupil(member, states, title)
-    trainer = Trainer(pupil, arguments, _collate, sample, callbacks=[_Progress(title)])
+    callbacks = [_Progress(title), *context.callbacks]
+    trainer = _MemberTrainer(
+        member, arguments, _Collator(states, member.config.outputs), *datasets, callbacks=callbacks
+    )
     trainer.remove_callback(PrinterCallback)
-    trainer.train()
+    # Trainer writes its state last, so a checkpoint that has one is whole.
+    whole = [state.parent for state in folder.glob(f"checkpoint-*/{TRAINER_STATE_NAME}") if state.stat().st_size]
+    latest = max(whole, key=lambda checkpoint: int(checkpoint.name.partition("-")[2]), default=None)
+    try:
+        with quietly() if latest else nullcontext():  # it would list the frozen weights as missing
+            trainer.train(resume_from_checkpoint=latest and str(latest))
+    except HsHubError:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
     member.eval()

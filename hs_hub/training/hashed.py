@@ -9,9 +9,9 @@ import numpy as np
 from ..errors import InputError
 from ..files.labels import target_labels
 from ..files.seen import short_hashes
-from ..outputs import HATE, OUTPUTS, TARGET_COLUMNS, TOXICITY
-from ..storage import first_line
-from ..text import prepare_text
+from ..members.outputs import HATE, OUTPUTS, TARGET_COLUMNS, TOXICITY
+from ..members.storage import first_line
+from ..text.profiles import prepare_text
 
 
 def content_hashes(texts: Iterable[str]) -> list[str]:

@@ -6,18 +6,19 @@ import numpy as np
 import torch
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from torch.nn.utils.rnn import pad_sequence
 
-from ..lexicon import Lexicon, lexicon_features
+from ..members.lexicon import Lexicon, lexicon_features
 
 LEXICON_SIZE = 131_071  # a prime; each output in float16 makes a quarter of a megabyte
 INVERSE_REGULARISATION = 3.0
 
 
 def lexicon_matrix(windows: Sequence[tuple[int, ...]]) -> sparse.csr_array:
-    ids = torch.tensor([token for window in windows for token in window])
-    texts, buckets, values = lexicon_features(ids, torch.tensor([len(window) for window in windows]), LEXICON_SIZE)
-    places = texts.numpy().astype(np.int32), buckets.numpy().astype(np.int32)
-    return sparse.csr_array((values.double().numpy(), places), shape=(len(windows), LEXICON_SIZE))
+    ids = pad_sequence([torch.tensor(window) for window in windows], batch_first=True, padding_value=-1)
+    buckets, values = (part.numpy() for part in lexicon_features(ids, ids >= 0, LEXICON_SIZE))
+    places = values.nonzero()[0].astype(np.int32), buckets[values > 0].astype(np.int32)
+    return sparse.csr_array((values[values > 0].astype(float), places), shape=(len(windows), LEXICON_SIZE))
 
 
 def fit_lexicon(windows: Sequence[tuple[int, ...]], labels: np.ndarray, weights: np.ndarray, scale: float) -> Lexicon:

@@ -12,7 +12,7 @@ from sklearn.naive_bayes import BernoulliNB
 from sklearn.svm import SVC, LinearSVC
 from stop_words import get_stop_words
 
-from ..ngrams import Arrays, share_to_logit
+from ..members.ngrams import Arrays, share_to_logit
 from .recipe import NgramFamily
 
 SVM_C = 2.0

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from ..errors import InputError
-from ..ngrams import Features, NgramConfig
-from ..outputs import OUTPUTS
-from ..storage import CONFIG, WEIGHTS, json_bytes
-from ..text import prepare_text
+from ..members.ngrams import Features, NgramConfig
+from ..members.outputs import OUTPUTS
+from ..members.storage import CONFIG, WEIGHTS, json_bytes
+from ..text.profiles import prepare_text
 from .examples import Examples, derive_seed
 from .ngram_fit import FOLDS, feature_settings, fit_model
 from .recipe import NgramFamily
@@ -26,8 +26,6 @@ def train_ngram(
         features=feature_settings(family),
         stereotype=examples.outputs_of(family)["stereotype"],
         text_profile=family.text_profile,
-        # Support vectors are training texts in all but name, and runs of words chain back into sentences.
-        holds_training_texts=family.model == "stack" or (family.analyzer == "word" and family.n > 1),
         about=about,
     )
     features = Features(config.features)
@@ -47,6 +45,6 @@ def train_ngram(
         arrays |= {f"{task}.{key}": np.ascontiguousarray(array) for key, array in fitted.items()}
     logits[~examples.is_scored] = np.nan
     folder.mkdir()
-    save_file(arrays, folder / WEIGHTS)
+    (folder / WEIGHTS).write_bytes(save(arrays))
     (folder / CONFIG).write_bytes(json_bytes(dict(sorted(config.to_diff_dict().items()))))
     return logits, seed

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from ..ensemble.vote import Vote
 from ..errors import InputError
-from ..outputs import output_columns
-from ..storage import NAME
-from ..vote import Vote
+from ..members.outputs import output_columns
+from ..members.storage import NAME
 
 RECIPES = Path(__file__).parents[1] / "recipes"
 MAIN = "main"
@@ -138,6 +138,7 @@ class Recipe(Section):
     shared: Shared | None = None
     families: dict[Name, TransformerFamily] = {}
     ngrams: dict[Name, NgramFamily] = {}
+    trainer: dict[str, Any] = {}
     vote: Voting = Voting()
     student: Distilling = Distilling()
 

@@ -13,8 +13,17 @@ from filelock import FileLock
 
 from ..errors import HsHubError
 from ..files.locks import take_lock
-from ..outputs import OUTPUTS, TOXICITY
-from ..storage import CONFIG, FORMAT_VERSION, MEMBERS, check_format, checksums, json_bytes, read_json, write_whole
+from ..members.outputs import OUTPUTS, TOXICITY
+from ..members.storage import (
+    CONFIG,
+    FORMAT_VERSION,
+    MEMBERS,
+    check_format,
+    checksums,
+    json_bytes,
+    read_json,
+    write_whole,
+)
 from .examples import Examples
 
 LOGIT_COLUMNS = ("hs_logit", *(f"{output}_logit" for output in OUTPUTS[1:]))
@@ -35,6 +44,7 @@ class RunFolder:
         self.path = path
         self.training = path / "training"
         self.scratch = self.training / "scratch"
+        self.checkpoints = self.training / "checkpoints"
 
     def _lock(self, name: str) -> FileLock:
         refusal = f"Another run is using {self.path}. Wait for it, or choose another --output."
@@ -61,7 +71,8 @@ class RunFolder:
     def started_with(self) -> dict[str, Any]:
         """The identity of the run in the folder. One that failed before it finished anything has none to protect."""
         record = self.training / "run.json"
-        if not (record.is_file() and (any(self.training.glob("shared*")) or (self.path / MEMBERS).exists())):
+        has_work = any(self.training.glob("shared*")) or any(self.checkpoints.glob("*/checkpoint-*"))
+        if not (record.is_file() and (has_work or (self.path / MEMBERS).exists())):
             return {}
         stored = read_json(record)
         check_format(stored.get("format_version"))

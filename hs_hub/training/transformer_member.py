@@ -1,5 +1,6 @@
 """Train one transformer member on its own bootstrap sample, and write its folder."""
 
+import logging
 import shutil
 from contextlib import nullcontext
 from itertools import chain
@@ -8,25 +9,27 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 from transformers import set_seed
 
+from ..ensemble.loaded_members import text_logits, window_logits
 from ..errors import HsHubError
-from ..modeling_member import MEMBER_CLASSES, Member
-from ..outputs import HATE
-from ..pool import text_logits, window_logits
-from ..remote_code import copy_code, member_code
-from ..states import Embedded, States
-from ..storage import ADAPTERS, BASE, CONFIG, SHARED, TOKENIZER, WEIGHTS, json_bytes, link_or_copy
-from ..text import FIRST_PROFILES
-from ..tokenization_member import write_tokenizer_config
+from ..members.hidden_states import Embedded, States
+from ..members.modeling import MEMBER_CLASSES, Member
+from ..members.outputs import HATE
+from ..members.remote_code import member_code, write_files
+from ..members.storage import ADAPTERS, BASE, CONFIG, SHARED, TOKENIZER, WEIGHTS, json_bytes, link_or_copy
+from ..members.tokenization import write_tokenizer_config
+from ..text.profiles import FIRST_PROFILES
 from .adapters import adaptable, fully_trainable, only_used_words, trained_adapters
+from .context import TrainingContext
 from .examples import OUTPUT_WEIGHTS, derive_seed
-from .fit import fit, lessons
+from .fit import fit
 from .lexicon_fit import LEXICON_SIZE, fit_lexicon
 from .recipe import TransformerFamily
 from .shared_stage import seen_by_shared, start_from_shared_head
-from .workbench import Workbench
+
+logger = logging.getLogger(__name__)
 
 ATTEMPTS = 3
 # Of each class. A few clear a sound member; only one that seems collapsed is shown more.
@@ -34,42 +37,51 @@ COLLAPSE_ROWS = (8, 100)
 
 
 def _train(
-    bench: Workbench, family: TransformerFamily, name: str, rows: np.ndarray, counts: np.ndarray, seed: int
+    context: TrainingContext, family: TransformerFamily, name: str, counts: np.ndarray, unseen: np.ndarray, seed: int
 ) -> tuple[Member, States]:
-    examples, config = bench.examples, bench.member_config(family)
-    trunk = bench.trunk(family)
-    adapted = config.first_adapted_layer is not None
-    states = bench.frozen(family) if adapted else None
+    """`counts` says how often each of the run's rows was drawn, and `unseen` which are out of bag."""
+    config, trunk, dataset = context.member_config(family), context.trunk(family), context.dataset(family)
+    layers = family.adapted_layers
+    states = None if layers is None else context.frozen(family)
     set_seed(seed)
-    encoder = adaptable(trunk, config.first_adapted_layer or 0, family.rank) if adapted else fully_trainable(trunk)
+    encoder = fully_trainable(trunk) if layers is None else adaptable(trunk, layers, family.rank)
     member = MEMBER_CLASSES[config.model_type](config, encoder)
-    if family.adapted_layers == 0:
-        start_from_shared_head(bench, member)
-    states = states or Embedded(encoder, bench.windows(family), bench.device)
+    if layers == 0:
+        start_from_shared_head(context, member)
+    states = states or Embedded(encoder, context.windows(family), context.device)
+    rows = np.flatnonzero(counts)
     if family.repeat_rows:
-        drawn, times = np.repeat(rows, counts), np.ones(counts.sum())
+        bag = dataset.select(np.repeat(rows, counts[rows]))
     else:
-        drawn, times = rows[counts > 0], counts[counts > 0] / counts[counts > 0].mean()
-    windows = bench.window_of(family, drawn)
-    sample = lessons(states, windows, examples.soft_labels[drawn], examples.weights[drawn] * times[:, None])
-    used = torch.tensor(sorted({token for window in set(windows) for token in states.windows.ids[window]}))
-    with nullcontext() if adapted else only_used_words(encoder, used):
+        bag = dataset.add_column("draws", counts / counts[rows].mean()).select(rows)
+    used = torch.tensor(
+        sorted({token for window in context.window_of(family, rows) for token in states.windows.ids[window]})
+    )
+    # Word vectors that are left out would be wrong in evaluation, and would miss their weight decay.
+    with only_used_words(encoder, used) if layers is None and not context.recipe.trainer else nullcontext():
         fit(
-            member, states, sample, family, seed=seed, title=name, scratch=bench.run.scratch, shuffle=family.repeat_rows
+            context,
+            member,
+            states,
+            (bag, dataset.select(unseen)),
+            family,
+            seed=seed,
+            title=name,
+            shuffle=family.repeat_rows,
         )
     return member, states
 
 
 def _add_lexicon(
-    bench: Workbench, family: TransformerFamily, member: Member, rows: np.ndarray, times: np.ndarray
+    context: TrainingContext, family: TransformerFamily, member: Member, rows: np.ndarray, times: np.ndarray
 ) -> None:
-    examples, outputs = bench.examples, member.config.lexicon_outputs
+    examples, outputs = context.examples, member.config.lexicon_outputs
     used = (times > 0) & np.isin(examples.column("corpus")[rows], family.lexicon_data)
-    windows = [bench.windows(family).ids[window] for window in bench.window_of(family, rows[used])]
+    windows = [context.windows(family).ids[window] for window in context.window_of(family, rows[used])]
     labels, weights = (array[np.ix_(rows[used], outputs)] for array in (examples.soft_labels, examples.weights))
     # An output's small share of the head's loss is no reason to hold its lexicon back.
     weights = weights * times[used, None] / OUTPUT_WEIGHTS[outputs]
-    member.lexicon = fit_lexicon(windows, labels, weights, family.lexicon_weight).to(bench.device)
+    member.lexicon = fit_lexicon(windows, labels, weights, family.lexicon_weight).to(context.device)
     member.config.lexicon_size = LEXICON_SIZE
 
 
@@ -95,9 +107,9 @@ def _score_out_of_bag(member: Member, states: States, rows: np.ndarray, labels: 
 
 
 def write_member(
-    bench: Workbench, family: TransformerFamily, member: Member, folder: Path, about: dict[str, Any]
+    context: TrainingContext, family: TransformerFamily, member: Member, folder: Path, about: dict[str, Any]
 ) -> None:
-    base, config = bench.base(family), member.config
+    base, config = context.base(family), member.config
     folder.mkdir()
     weights = {
         key: tensor.half() if key == "lexicon.weight" else tensor
@@ -106,26 +118,25 @@ def write_member(
     adapted = config.first_adapted_layer is not None
     changed = trained_adapters(member.encoder) if adapted else member.encoder.state_dict()
     weights |= {f"encoder.{key}": tensor for key, tensor in changed.items()}
-    save_file(
-        {key: tensor.cpu().contiguous() for key, tensor in weights.items()}, folder / (ADAPTERS if adapted else WEIGHTS)
-    )
+    stored = save({key: tensor.cpu().contiguous() for key, tensor in weights.items()})
+    (folder / (ADAPTERS if adapted else WEIGHTS)).write_bytes(stored)  # `save_file` would ignore the umask
     if config.shared_adapter:
-        shutil.copyfile(bench.shared_file, folder / SHARED)
+        shutil.copyfile(context.shared_file, folder / SHARED)
     if config.base_revision is None:
         shutil.copyfile(base.tokenizer_path, folder / TOKENIZER)
     if adapted and config.base_revision is None:
-        link_or_copy(bench.base_weights(family), folder / BASE)
+        link_or_copy(context.base_weights(family), folder / BASE)
     write_tokenizer_config(base.special_tokens, folder)
     config.about = about
     (folder / CONFIG).write_bytes(json_bytes(dict(sorted(config.to_diff_dict().items()))))
-    copy_code(member_code(), folder)
+    write_files(member_code(), folder)
 
 
 def train_transformer(
-    bench: Workbench, family: TransformerFamily, name: str, folder: Path, about: dict[str, Any]
+    context: TrainingContext, family: TransformerFamily, name: str, folder: Path, about: dict[str, Any]
 ) -> tuple[np.ndarray, int]:
     """Write the member into `folder`. Returns its out-of-bag logits, NaN for other rows, and its seed."""
-    examples = bench.examples
+    examples = context.examples
     # The lexicon is cheap, so it reads its corpora whole where the encoder reads a share.
     head_rows = examples.rows(family.data)
     in_lexicon = bool(family.lexicon_weight) & np.isin(examples.column("corpus"), family.lexicon_data)
@@ -133,14 +144,14 @@ def train_transformer(
     for attempt in range(ATTEMPTS):
         seed = derive_seed(examples.seed, name, attempt)
         counts = examples.bag(rows, family.draws, seed)
-        head_counts = counts * np.isin(rows, head_rows)
-        member, states = _train(bench, family, name, rows, head_counts, seed)
-        drawn = rows[head_counts > 0]
-        if not _has_collapsed(member, states, bench.window_of(family, drawn), examples.labels[drawn, 0]):
+        head_counts = np.bincount(rows, counts * np.isin(rows, head_rows), len(examples.texts)).astype(int)
+        unseen = rows[(counts == 0) & (examples.is_scored & ~seen_by_shared(examples, context.recipe.shared))[rows]]
+        member, states = _train(context, family, name, head_counts, unseen, seed)
+        drawn = np.flatnonzero(head_counts)
+        if not _has_collapsed(member, states, context.window_of(family, drawn), examples.labels[drawn, 0]):
             break
-        print(
-            f"{name} gives every text the same answer; it is discarded (attempt {attempt + 1} of {ATTEMPTS}).",
-            flush=True,
+        logger.info(
+            "%s gives every text the same answer; it is discarded (attempt %d of %d).", name, attempt + 1, ATTEMPTS
         )
     else:
         raise HsHubError(
@@ -148,9 +159,8 @@ def train_transformer(
             'Give it more data or epochs, or another learning_rate; if hate is rare, set balance = "class".'
         )
     if family.lexicon_weight:
-        _add_lexicon(bench, family, member, rows, counts / family.draws)
-    unseen = rows[(counts == 0) & (examples.is_scored & ~seen_by_shared(examples, bench.recipe.shared))[rows]]
+        _add_lexicon(context, family, member, rows, counts / family.draws)
     logits = np.full(examples.labels.shape, np.nan)
     logits[unseen] = _score_out_of_bag(member, states, unseen, examples.labels[unseen, HATE])
-    write_member(bench, family, member, folder, about)
+    write_member(context, family, member, folder, about)
     return logits, seed

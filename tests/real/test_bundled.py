@@ -68,7 +68,10 @@ def test_one_hateful_sentence_is_found_in_a_long_text(bundled):
 
 
 def test_it_rarely_flags_ordinary_italian(bundled, data):
-    assert bundled.judge(row["text"] for row in read_csv(data / "ordinary" / "ordinary_it.csv")).is_hate.mean() <= 0.03
+    assert (
+        bundled.model.predict(row["text"] for row in read_csv(data / "ordinary" / "ordinary_it.csv")).is_hate.mean()
+        <= 0.03
+    )
 
 
 def test_the_recorded_scores_are_what_it_scores(cli, bundled, data):
@@ -81,9 +84,9 @@ def test_the_recorded_scores_are_what_it_scores(cli, bundled, data):
 def test_modes_and_precisions_agree(tweets):
     reference = pipeline("haspeede-ensemble", mode="reference", device="cpu")
     fast = pipeline("haspeede-ensemble", mode="fast", device="cpu")
-    quick = fast.judge(tweets[:400])
-    assert (quick.is_hate == reference.judge(tweets[:400]).is_hate).mean() >= 0.97
-    assert (quick.members_say > 0).mean() < 0.2
+    quick = fast.model.predict(tweets[:400])
+    assert (quick.is_hate == reference.model.predict(tweets[:400]).is_hate).mean() >= 0.97
+    assert (quick.member_weight > 0).mean() < 0.2
     alone = [probabilities(fast, [text])[0] for text in tweets[:60]]
     assert alone == pytest.approx(quick.hate_probability[:60], abs=0.02)
     assert labels(fast([*HARMLESS, DIARY * 8, DIARY * 8 + HATEFUL])) == ["not_hate"] * (len(HARMLESS) + 1) + ["hate"]

@@ -1,0 +1,1 @@
+"""Members together: the vote, its calibration, the student and explanations."""

@@ -1,0 +1,155 @@
+"""The student of `fast`: small exits along one member's layers, each taught to guess the ensemble's margin.
+
+A text stops at the first exit that is sure of its label. One that passes them all goes on to the members, and the
+shared layers that it has been through are not run again.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from ..errors import HsHubError
+from ..members.files import REMEDY
+from ..members.hidden_states import Chosen, States, batch_tokens
+from ..members.lexicon import Lexicon, widened
+from ..members.long_texts import join_windows
+from ..members.outputs import HATE, OUTPUTS
+from ..members.packed import Packed, pool
+from ..members.storage import first_line
+from ..text.windows import Windows
+
+# An exit guesses the margins of the outputs and, in the column after them, its own error in that of hate.
+PREDICTED_ERROR = len(OUTPUTS)
+EXIT_SIZE = 64
+# An exit's say fades in over this many doubts, so that a rounding error can't make a result jump.
+FADE = 0.5
+LONGEST_SHORT_WINDOW = 32
+
+
+def is_long(windows: Windows) -> np.ndarray:
+    """1 or 0 for each window: its row in a student's `caution`."""
+    return np.array([len(ids) > LONGEST_SHORT_WINDOW for ids in windows.ids], dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class StudentOutput:
+    """What the student says of some texts, and what it leaves to the members."""
+
+    guesses: np.ndarray  # texts × (OUTPUTS, doubt)
+    member_weight: np.ndarray
+    sure_windows: list[np.ndarray]  # for each text, windows × OUTPUTS; NaN for the windows that members must read
+
+    @classmethod
+    def none(cls, texts: int) -> Self:
+        return cls(np.zeros((texts, PREDICTED_ERROR + 1)), np.ones(texts), [])
+
+
+class Exit(nn.Module):
+    def __init__(self, width: int, word_outputs: int, outputs: int) -> None:
+        super().__init__()
+        self.cues = nn.Linear(width, EXIT_SIZE)
+        inputs = width + 2 * EXIT_SIZE + word_outputs + 1
+        self.head = nn.Sequential(nn.Linear(inputs, EXIT_SIZE), nn.GELU(), nn.Linear(EXIT_SIZE, outputs + 1))
+
+    def forward(self, batch: Packed, word_logits: Tensor) -> Tensor:
+        """Windows × (OUTPUTS, doubt)."""
+        lengths = batch.mask.sum(1, keepdim=True)
+        cues = batch.pad(self.cues(batch.hidden).relu()) * batch.mask[..., None]
+        pooled = pool(batch.pad(batch.hidden), batch.mask), cues.sum(1) / lengths.sqrt(), cues.amax(1)
+        outputs = self.head(torch.cat([*pooled, word_logits, lengths.log() - 3], dim=1))
+        margins = widened(word_logits, PREDICTED_ERROR) + 2 * widened(outputs[:, :-1], PREDICTED_ERROR)
+        return torch.cat([margins, outputs[:, -1:].clamp(-5, 5).exp()], dim=1)
+
+
+class Student(nn.Module):
+    """The exits, by the layer whose input they read.
+
+    Attributes:
+        lexicon: The mean of the members' own.
+        caution: (short, long windows) × exits: how many doubts from the threshold a guess is sure.
+    """
+
+    def __init__(self, width: int, layers: Iterable[int], lexicon_shape: Sequence[int], outputs: int) -> None:
+        """It guesses the first `outputs` of OUTPUTS."""
+        super().__init__()
+        self.layers = sorted(layers)
+        self.exits = nn.ModuleDict({str(layer): Exit(width, lexicon_shape[1], outputs) for layer in self.layers})
+        self.lexicon = Lexicon(*lexicon_shape)
+        self.caution = nn.Buffer(torch.zeros(2, len(self.layers)))
+
+    @classmethod
+    def load(cls, path: Path, encoder_settings: Mapping[str, Any]) -> "Student":
+        try:
+            weights = load_file(path)
+            depths = range(encoder_settings["num_hidden_layers"] + 1)
+            layers = [layer for layer in depths if f"exits.{layer}.cues.weight" in weights]
+            outputs = len(weights["exits.0.head.2.bias"]) - 1
+            student = cls(encoder_settings["hidden_size"], layers, weights["lexicon.weight"].shape, outputs)
+            student.load_state_dict(weights)
+        except (SafetensorError, KeyError, RuntimeError) as error:
+            raise HsHubError(f"The student {path} can't be loaded ({first_line(error)}). {REMEDY}") from error
+        return student.eval()
+
+    def forward(self, batch: Packed, layer: int) -> Tensor:
+        return self.exits[str(layer)](batch, self.lexicon(batch.padded_ids, batch.mask))
+
+    @torch.inference_mode()
+    def guess(self, states: States, chosen: Chosen) -> np.ndarray:
+        """What the exit on `states` says of all windows; NaN for those not chosen."""
+        guesses = np.full((len(states.windows.ids), PREDICTED_ERROR + 1), np.nan, dtype=np.float32)
+        for batch in states.windows.batches(chosen, batch_tokens(states.device)):
+            guesses[batch] = self(states.take(batch), states.layer).cpu().numpy()
+        if not np.isfinite(guesses[chosen]).all():
+            raise HsHubError("The student gave no number. Leave out dtype, or use mode='full'.")
+        return guesses
+
+    def _follow(self, stops: Mapping[int, States], threshold: float, averaged: bool) -> tuple[np.ndarray, np.ndarray]:
+        """For each window of each text: its (OUTPUTS, doubt), and the share of the say left to the members."""
+        windows = stops[self.layers[0]].windows
+        # Texts can share a window, and need to follow it to different depths.
+        counts = np.array([len(own) for own in windows.of_text], dtype=np.int64)
+        text, window = np.repeat(np.arange(len(counts)), counts), np.fromiter(chain(*windows.of_text), np.int64)
+        guesses, left, unsettled = (
+            np.zeros((len(window), PREDICTED_ERROR + 1)),
+            np.ones(len(window)),
+            np.ones(len(counts)),
+        )
+        cautions = self.caution.cpu().numpy()[is_long(windows)[window]]
+        # Where windows are averaged, one must be this high to be hate whatever the others are.
+        enough = threshold + averaged * np.log(counts[text])
+        for layer, caution in zip(self.layers, cautions.T, strict=True):
+            if not len(unsure := np.flatnonzero(left)):
+                break
+            new = self.guess(stops[layer], np.unique(window[unsure]))[window[unsure]]
+            doubts_away = np.maximum(threshold - new[:, HATE], new[:, HATE] - enough[unsure]) / new[:, PREDICTED_ERROR]
+            sure = left[unsure] * np.clip(1 + (doubts_away - caution[unsure]) / FADE, 0, 1)
+            # One window that is surely hate settles its text, and the text's other windows stop with it.
+            settled = np.zeros(len(counts))
+            np.maximum.at(settled, text[unsure], sure * (new[:, HATE] >= threshold))
+            unsettled -= settled
+            still_left = np.minimum(left[unsure] - sure, unsettled[text[unsure]])
+            guesses[unsure] += (left[unsure] - (0 if layer == self.layers[-1] else still_left))[:, None] * new
+            left[unsure] = still_left
+        return guesses, left
+
+    def answer(self, stops: Mapping[int, States], threshold: float, harmless_logit: float | None) -> StudentOutput:
+        """`harmless_logit` is that of the member whose layers it reads."""
+        guesses, left = self._follow(stops, threshold, averaged=harmless_logit is not None)
+        counts = np.array([len(own) for own in stops[self.layers[0]].windows.of_text], dtype=np.int64)
+        answer, starts, worded = StudentOutput.none(len(counts)), counts.cumsum() - counts, counts > 0
+        answer.sure_windows.extend(
+            np.split(np.where(left[:, None] == 0, guesses[:, :PREDICTED_ERROR], np.nan), starts[1:])
+        )
+        if worded.any():
+            # Like the targets, the doubt is that of the most hateful window.
+            answer.guesses[worded] = join_windows(guesses, counts[worded], harmless_logit)
+            answer.member_weight[worded] = np.maximum.reduceat(left, starts[worded])
+        return answer

@@ -1,0 +1,1 @@
+"""Single models: what they are, how they are stored, and how they run."""

@@ -16,7 +16,7 @@ from .common import header, official, peak_bytes, row
 
 TEXTS = 1000
 PREPARE = """import csv, hs_hub, sys
-for row in csv.DictReader(open(sys.argv[1], encoding="utf-8")): hs_hub.prepare_text(row["text"], "undisguised")"""
+for row in csv.DictReader(open(sys.argv[1], encoding="utf-8")): hs_hub.prepare_text(row["text"], "undisguised-2")"""
 
 
 def _table(path: Path, tweets: Labelled, rows: int) -> Path:

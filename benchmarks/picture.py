@@ -9,7 +9,7 @@ HATECHECK = {"HATE-ITA large": 0.7726, "HATE-ITA base": 0.6890, "Perspective API
 PANELS = {
     "HaSpeeDe 2 tweets": ("HaSpeeDe 2 tweets", PUBLISHED["hate", "tweets"]),
     "HaSpeeDe 2 headlines": ("HaSpeeDe 2 headlines", PUBLISHED["hate", "headlines"]),
-    "HateCheck (ours: half)": ("hatecheck_it_half", HATECHECK),
+    "HateCheck (ours: half)": ("Italian HateCheck, half", HATECHECK),
 }
 
 if __name__ == "__main__":
@@ -30,7 +30,7 @@ if __name__ == "__main__":
         panel.hlines("hs_hub", *ours["interval"], color="#2a5ea8")
         for name, score in scores.items():
             panel.annotate(f"{score:.3f}", (score, name), (0, 5), textcoords="offset points", ha="center", fontsize=8)
-        panel.set(title=title, xlim=(0.5, 0.9), xlabel="Macro-F1, with our 95% interval")
+        panel.set(title=title, xlim=(0.5, 1.0), xlabel="Macro-F1, with our 95% interval")
         panel.margins(y=0.15)
         panel.spines[["top", "right"]].set_visible(False)
     figure.savefig("docs/results.png", dpi=110)

@@ -37,7 +37,7 @@ class StockClassifier:
                 self.clf: Any = pipeline("text-classification", source, device=device, trust_remote_code=False)
         except (OSError, RuntimeError, ValueError) as error:
             raise HsHubError(f"Can't load {source} as a text classifier ({first_line(error)}).") from error
-        labels = list(self.clf.model.config.id2label.values())
+        labels = list((self.clf.model.config.id2label or {}).values())
         named = [
             label for label in labels if (label == hate_label if hate_label else HATE_OR_NOT.get(plain_name(label)))
         ]

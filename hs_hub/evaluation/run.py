@@ -78,10 +78,9 @@ def evaluate(
     for data, columns, file in zip(sets, slices, files, strict=True):
         seen, answers = introduce(data, classifier), classifier.predict(data.texts)
         shares = stability(classifier, data, answers.is_hate) if robustness and data.has_hate else None
+        theirs = rival.predict(data.texts) if rival else None
         names = model_title(model), model_title(against or "")
-        evaluations.append(
-            Evaluation(data, answers, columns, seen, rival and rival.predict(data.texts), shares, *names)
-        )
+        evaluations.append(Evaluation(data, answers, columns, seen, theirs, shares, *names))
         if file:
             write_whole(file, evaluations[-1].submission().encode(errors="replace"))
     if report:

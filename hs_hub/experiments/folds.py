@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save
@@ -25,11 +26,12 @@ SPLIT = "split"
 
 def main_corpus(corpora: Corpora) -> Labelled:
     tables = corpora.tables[MAIN]
+    labels: Any = {name: np.concatenate([getattr(table, name) for table in tables]) for name in LABEL_FIELDS}
     return replace(
         tables[0],
         ids=[id_ for table in tables for id_ in table.ids],
         texts=[text for table in tables for text in table.texts],
-        **{name: np.concatenate([getattr(table, name) for table in tables]) for name in LABEL_FIELDS},
+        **labels,
         records=[record for table in tables for record in table.records],
     )
 

@@ -60,7 +60,7 @@ class Labelled:
     mapping: str  # how the labels were read, for the user to see
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "Labelled":
-        columns = {name: [getattr(self, name)[row] for row in rows] for name in ("ids", "texts", "records")}
+        columns: Any = {name: [getattr(self, name)[row] for row in rows] for name in ("ids", "texts", "records")}
         labels = {name: getattr(self, name)[rows] for name in LABEL_FIELDS}
         return Labelled(self.name, **columns, **labels, mapping=f"{(labels['hate'] == 1).sum():,} of them hate")
 

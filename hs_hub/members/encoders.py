@@ -102,7 +102,7 @@ def place(module: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
     if isinstance(module, PreTrainedModel) and not is_packed(module.config.model_type):
         if dtype == torch.int8:
             raise HsHubError(f"A {module.config.model_type} encoder can't run in int8. Leave out dtype.")
-        module.to(device, dtype)  # type: ignore[arg-type]  # its own forward needs one precision throughout
+        module.to(device, dtype)  # its own forward needs one precision throughout
         return
     for name, part in list(module.named_modules()):
         if isinstance(part, nn.Linear):
@@ -140,8 +140,7 @@ def loading_options(options: dict[str, Any]) -> tuple[torch.device, torch.dtype 
         raise HsHubError(f"device_map is {device_map}, but these models run on one device. Name one, or use 'auto'.")
     (device,) = devices
     device = best_device() if device in ("auto", "balanced", "balanced_low_0", "sequential") else check_device(device)
-    if dtype != "auto" and not isinstance(
-        dtype := getattr(torch, dtype, dtype) if isinstance(dtype, str) else dtype, torch.dtype
-    ):
+    chosen: Any = getattr(torch, dtype, dtype) if isinstance(dtype, str) else dtype
+    if chosen != "auto" and not isinstance(chosen, torch.dtype):
         raise HsHubError(f"There is no dtype {dtype!r}. Try float32 or bfloat16.")
-    return device, None if dtype == "auto" else dtype
+    return device, None if dtype == "auto" else chosen

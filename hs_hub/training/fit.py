@@ -98,7 +98,7 @@ def _mixed_precision(device: torch.device) -> dict[str, bool]:
 
 
 def _arguments(context: TrainingContext, schedule: Schedule, **settings: Any) -> TrainingArguments:
-    ours = {
+    ours: dict[str, Any] = {
         "num_train_epochs": schedule.epochs,
         "per_device_train_batch_size": schedule.batch_size,
         "per_device_eval_batch_size": schedule.batch_size,
@@ -117,7 +117,9 @@ def _arguments(context: TrainingContext, schedule: Schedule, **settings: Any) ->
         "report_to": "none",
         "disable_tqdm": True,
     }
-    precision = {} if context.recipe.trainer.keys() & {"bf16", "fp16"} else _mixed_precision(context.device)
+    precision: dict[str, Any] = (
+        {} if context.recipe.trainer.keys() & {"bf16", "fp16"} else _mixed_precision(context.device)
+    )
     try:
         arguments = TrainingArguments(**ours | precision | settings | context.recipe.trainer)
     except (TypeError, ValueError) as error:
@@ -157,7 +159,7 @@ def fit(
     latest = max(whole, key=lambda checkpoint: int(checkpoint.name.partition("-")[2]), default=None)
     try:
         with quietly() if latest else nullcontext():  # it would list the frozen weights as missing
-            trainer.train(resume_from_checkpoint=latest and str(latest))
+            trainer.train(resume_from_checkpoint=str(latest) if latest else None)
     except HsHubError:
         shutil.rmtree(folder, ignore_errors=True)
         raise

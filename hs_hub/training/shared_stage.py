@@ -1,6 +1,7 @@
 """Train the adapter that lies under the adapters of all members."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,8 +24,9 @@ from .recipe import Shared, Stage, TransformerFamily
 
 def stage_rows(examples: Examples, stage: Stage) -> np.ndarray:
     rows = examples.rows(stage.data)
-    left_out = {"too": False, "instead": examples.column("has_copy"), "no": examples.column("altered")}[stage.copies]
-    return rows[~(examples.held_out | left_out)[rows]]
+    if stage.copies != "too":
+        rows = rows[~examples.column("has_copy" if stage.copies == "instead" else "altered")[rows]]
+    return rows[~examples.held_out[rows]]
 
 
 def seen_by_shared(examples: Examples, shared: Shared | None) -> np.ndarray:
@@ -49,7 +51,8 @@ def start_from_shared_head(context: TrainingContext, member: Member) -> None:
     if isinstance(member.head, nn.Linear):
         member.head.load_state_dict({"weight": weight, "bias": bias})
         return
-    hidden, _, last = member.head.children()
+    layers: list[Any] = list(member.head.children())
+    hidden, _, last = layers
     if len(hidden.weight) >= 2 * len(own):  # a logit is its positive part less its negative part
         hidden.weight[: 2 * len(own)], hidden.bias[: 2 * len(own)] = (
             torch.cat([weight, -weight]),

@@ -78,7 +78,7 @@ def _add_lexicon(
     examples, outputs = context.examples, member.config.lexicon_outputs
     used = (times > 0) & np.isin(examples.column("corpus")[rows], family.lexicon_data)
     windows = [context.windows(family).ids[window] for window in context.window_of(family, rows[used])]
-    labels, weights = (array[np.ix_(rows[used], outputs)] for array in (examples.soft_labels, examples.weights))
+    labels, weights = (array[rows[used]][:, outputs] for array in (examples.soft_labels, examples.weights))
     # An output's small share of the head's loss is no reason to hold its lexicon back.
     weights = weights * times[used, None] / OUTPUT_WEIGHTS[outputs]
     member.lexicon = fit_lexicon(windows, labels, weights, family.lexicon_weight).to(context.device)

@@ -10,7 +10,7 @@ from tiny import ROOT
 def test_the_manuals_python_runs(cli, tmp_path, monkeypatch, page, start):
     monkeypatch.chdir(tmp_path)
     if start:
-        cli("export", "minilm-mean-00", "-o", "encoder")
+        cli("export", "mpnet-mean-00", "-o", "encoder")
     text = (ROOT / page).read_text(encoding="utf-8")
     snippets = re.findall(r"```python\n(.*?)```", text[text.index(start) :], re.DOTALL)
     assert snippets

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from hs_hub.cli.serve import listen
+from hs_hub.serving.server import listen
 
 
 @contextmanager

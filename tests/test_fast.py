@@ -63,13 +63,13 @@ def test_a_text_at_the_threshold_goes_to_the_members_wherever_that_lies(copy, cl
 def test_results_do_not_jump_where_an_exit_becomes_sure(run):
     ensemble = load(run, dtype=torch.float32).model
     student, _ = ensemble.student
-    student.caution.fill_(0)
+    student.exit_threshold.fill_(0)
     first = ensemble.predict([HATE])
-    doubts_away = (first.margins[0] - first.calibration.threshold) / first.guesses[0, PREDICTED_ERROR]
-    student.caution.fill_(1e4)
+    distance = (first.margins[0] - first.calibration.threshold) / first.guesses[0, PREDICTED_ERROR]
+    student.exit_threshold.fill_(1e4)
     margins = []
-    for caution in doubts_away + np.linspace(-1, 1, 41):
-        student.caution[:, 0] = caution
+    for exit_threshold in distance + np.linspace(-1, 1, 41):
+        student.exit_threshold[:, 0] = exit_threshold
         margins.append(ensemble.predict([HATE]).margins[0])
     assert 0 < np.abs(np.diff(margins)).max() < 0.25 * np.ptp(margins)
 

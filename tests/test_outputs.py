@@ -66,7 +66,8 @@ epochs = 2
 learning_rate = 3e-3
 data = { main = 0.5, talk = 1.0 }
 lexicon_weight = 1.0
-lexicon_data = ["main", "talk"]
+lexicon_data = { main = 1.0, posts = 0.5 }
+toxicity_lexicon = { talk = 2.0, main = 0.5 }
 
 [families.mean]
 stereotype = true

@@ -10,7 +10,7 @@ from torch import nn
 
 from ..members.encoders import place, shallow_copy
 from ..members.files import MemberFiles
-from ..members.hidden_states import Chosen, Embedded, Frozen, States, batch_tokens
+from ..members.hidden_states import Chosen, Embedded, LayerInputs, States, batch_tokens
 from ..members.long_texts import join_windows
 from ..members.modeling import Member
 from ..members.ngrams import NgramMember
@@ -101,11 +101,6 @@ class LoadedMembers:
         return self.resident[files.name] if files.name in self.resident else self._load(files)[0]
 
 
-def _extend(chain: dict[int, States], layer: int, encoder: Any = None) -> None:
-    if layer not in chain:
-        chain[layer] = Frozen(chain[max(chain)], layer, encoder=encoder)
-
-
 class Block:
     """Some texts on their way through the members, with the tokens and hidden states that those have in common."""
 
@@ -124,28 +119,26 @@ class Block:
         self.windows: dict[object, Windows] = {key: loaded.readers[key].read(texts) for key in keys}
         # By reader, for each text's windows × OUTPUTS: logits that members need not compute, and otherwise NaN.
         self.presumed: dict[object, list[np.ndarray]] = {}
-        self._shared: dict[object, dict[int, States]] = {}
+        self._shared: dict[object, LayerInputs] = {}
         wanted = [(files, files.config.first_adapted_layer or 0) for files in members if files.has_adapters]
         if host and host.has_adapters:
             wanted += [(host, layer) for layer in stops if layer < (host.config.first_adapted_layer or 0)]
         for files, layer in sorted(wanted, key=lambda pair: pair[1]):
             bottom = Embedded(loaded.placed_trunks[files.trunk_key], self.windows[files.reader_key], loaded.device)
-            _extend(self._shared.setdefault((files.reader_key, files.trunk_key), {0: bottom}), layer)
+            self._shared.setdefault((files.reader_key, files.trunk_key), LayerInputs(bottom)).at(layer)
         self.stops = self._along(host, stops) if host else {}
 
     def _start(self, files: MemberFiles, member: Member) -> States:
         """The input of a member's lowest own layer."""
         if files.has_adapters:
-            return self._shared[files.reader_key, files.trunk_key][files.config.first_adapted_layer or 0]
+            return self._shared[files.reader_key, files.trunk_key].at(files.config.first_adapted_layer or 0)
         return Embedded(member.encoder, self.windows[files.reader_key], self.loaded.device)
 
     def _along(self, files: MemberFiles, layers: Sequence[int]) -> dict[int, States]:
         member = self.loaded.member(files)
-        start, shared = self._start(files, member), self._shared.get((files.reader_key, files.trunk_key), {})
-        chain = {layer: states for layer, states in shared.items() if layer < start.layer} | {start.layer: start}
-        for layer in layers:
-            _extend(chain, layer, member.encoder)
-        return {layer: chain[layer] for layer in layers}
+        start, shared = self._start(files, member), self._shared.get((files.reader_key, files.trunk_key), LayerInputs())
+        own = LayerInputs(*(states for layer, states in shared.by_layer.items() if layer < start.layer), start)
+        return {layer: own.at(layer, member.encoder) for layer in layers}
 
     def _window_logits(self, files: MemberFiles, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if files.is_ngram:

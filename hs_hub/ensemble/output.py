@@ -19,7 +19,7 @@ class EnsembleOutput:
     """What `Ensemble.predict` returns."""
 
     logits: np.ndarray  # texts × members × OUTPUTS; NaN where a member wasn't asked
-    guesses: np.ndarray  # texts × (OUTPUTS, doubt), from the student
+    guesses: np.ndarray  # texts × (OUTPUTS, predicted error), from the student
     member_weight: np.ndarray  # for each text: 1 without a student, and 0 where it needed no member
     config: EnsembleConfig
     vote: Vote
@@ -70,9 +70,9 @@ class EnsembleOutput:
 
     @cached_property
     def certainty(self) -> np.ndarray:
-        """The confidence that is left once the members' disagreement, or the student's doubt, is taken off."""
-        doubt = self._joined(np.nanstd(self._asked[..., HATE], axis=1), PREDICTED_ERROR)
-        distance = np.abs(self.margins - self.calibration.threshold) - doubt
+        """The confidence left once the members' disagreement, or the student's predicted error, is taken off."""
+        spread = self._joined(np.nanstd(self._asked[..., HATE], axis=1), PREDICTED_ERROR)
+        distance = np.abs(self.margins - self.calibration.threshold) - spread
         return Calibration(self.calibration.slope).probability(distance)
 
     @property

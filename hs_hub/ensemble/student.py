@@ -29,13 +29,13 @@ from ..text.windows import Windows
 # An exit guesses the margins of the outputs and, in the column after them, its own error in that of hate.
 PREDICTED_ERROR = len(OUTPUTS)
 EXIT_SIZE = 64
-# An exit's say fades in over this many doubts, so that a rounding error can't make a result jump.
+# An exit's say fades in over this many predicted errors, so that a rounding error can't make a result jump.
 FADE = 0.5
 LONGEST_SHORT_WINDOW = 32
 
 
 def is_long(windows: Windows) -> np.ndarray:
-    """1 or 0 for each window: its row in a student's `caution`."""
+    """1 or 0 for each window: its row in a student's `exit_threshold`."""
     return np.array([len(ids) > LONGEST_SHORT_WINDOW for ids in windows.ids], dtype=np.int64)
 
 
@@ -43,7 +43,7 @@ def is_long(windows: Windows) -> np.ndarray:
 class StudentOutput:
     """What the student says of some texts, and what it leaves to the members."""
 
-    guesses: np.ndarray  # texts × (OUTPUTS, doubt)
+    guesses: np.ndarray  # texts × (OUTPUTS, predicted error)
     member_weight: np.ndarray
     sure_windows: list[np.ndarray]  # for each text, windows × OUTPUTS; NaN for the windows that members must read
 
@@ -60,7 +60,7 @@ class Exit(nn.Module):
         self.head = nn.Sequential(nn.Linear(inputs, EXIT_SIZE), nn.GELU(), nn.Linear(EXIT_SIZE, outputs + 1))
 
     def forward(self, batch: Packed, word_logits: Tensor) -> Tensor:
-        """Windows × (OUTPUTS, doubt)."""
+        """Windows × (OUTPUTS, predicted error)."""
         lengths = batch.mask.sum(1, keepdim=True)
         cues = batch.pad(self.cues(batch.hidden).relu()) * batch.mask[..., None]
         pooled = pool(batch.pad(batch.hidden), batch.mask), cues.sum(1) / lengths.sqrt(), cues.amax(1)
@@ -74,7 +74,7 @@ class Student(nn.Module):
 
     Attributes:
         lexicon: The mean of the members' own.
-        caution: (short, long windows) × exits: how many doubts from the threshold a guess is sure.
+        exit_threshold: (short, long windows) × exits: how many predicted errors from the threshold a guess is sure.
     """
 
     def __init__(self, width: int, layers: Iterable[int], lexicon_shape: Sequence[int], outputs: int) -> None:
@@ -83,12 +83,13 @@ class Student(nn.Module):
         self.layers = sorted(layers)
         self.exits = nn.ModuleDict({str(layer): Exit(width, lexicon_shape[1], outputs) for layer in self.layers})
         self.lexicon = Lexicon(*lexicon_shape)
-        self.caution = nn.Buffer(torch.zeros(2, len(self.layers)))
+        self.exit_threshold = nn.Buffer(torch.zeros(2, len(self.layers)))
 
     @classmethod
     def load(cls, path: Path, encoder_settings: Mapping[str, Any]) -> "Student":
         try:
-            weights = load_file(path)
+            # Format 1 has another name for the thresholds.
+            weights = {key.replace("caution", "exit_threshold"): value for key, value in load_file(path).items()}
             depths = range(encoder_settings["num_hidden_layers"] + 1)
             layers = [layer for layer in depths if f"exits.{layer}.cues.weight" in weights]
             outputs = len(weights["exits.0.head.2.bias"]) - 1
@@ -112,7 +113,7 @@ class Student(nn.Module):
         return guesses
 
     def _follow(self, stops: Mapping[int, States], threshold: float, averaged: bool) -> tuple[np.ndarray, np.ndarray]:
-        """For each window of each text: its (OUTPUTS, doubt), and the share of the say left to the members."""
+        """For each window of each text: its (OUTPUTS, predicted error), and the weight left to the members."""
         windows = stops[self.layers[0]].windows
         # Texts can share a window, and need to follow it to different depths.
         counts = np.array([len(own) for own in windows.of_text], dtype=np.int64)
@@ -122,15 +123,15 @@ class Student(nn.Module):
             np.ones(len(window)),
             np.ones(len(counts)),
         )
-        cautions = self.caution.cpu().numpy()[is_long(windows)[window]]
+        thresholds = self.exit_threshold.cpu().numpy()[is_long(windows)[window]]
         # Where windows are averaged, one must be this high to be hate whatever the others are.
         enough = threshold + averaged * np.log(counts[text])
-        for layer, caution in zip(self.layers, cautions.T, strict=True):
+        for layer, exit_threshold in zip(self.layers, thresholds.T, strict=True):
             if not len(unsure := np.flatnonzero(left)):
                 break
             new = self.guess(stops[layer], np.unique(window[unsure]))[window[unsure]]
-            doubts_away = np.maximum(threshold - new[:, HATE], new[:, HATE] - enough[unsure]) / new[:, PREDICTED_ERROR]
-            sure = left[unsure] * np.clip(1 + (doubts_away - caution[unsure]) / FADE, 0, 1)
+            distance = np.maximum(threshold - new[:, HATE], new[:, HATE] - enough[unsure]) / new[:, PREDICTED_ERROR]
+            sure = left[unsure] * np.clip(1 + (distance - exit_threshold[unsure]) / FADE, 0, 1)
             # One window that is surely hate settles its text, and the text's other windows stop with it.
             settled = np.zeros(len(counts))
             np.maximum.at(settled, text[unsure], sure * (new[:, HATE] >= threshold))
@@ -149,7 +150,7 @@ class Student(nn.Module):
             np.split(np.where(left[:, None] == 0, guesses[:, :PREDICTED_ERROR], np.nan), starts[1:])
         )
         if worded.any():
-            # Like the targets, the doubt is that of the most hateful window.
+            # Like the targets, the predicted error is that of the most hateful window.
             answer.guesses[worded] = join_windows(guesses, counts[worded], harmless_logit)
             answer.member_weight[worded] = np.maximum.reduceat(left, starts[worded])
         return answer

@@ -82,3 +82,17 @@ class Frozen:
 
 
 States = Embedded | Frozen
+
+
+class LayerInputs:
+    """The inputs of several layers, each computed from the one below it. Ask for them from the bottom up."""
+
+    def __init__(self, *known: States, allocate: Callable[[int, int], Tensor] | None = None) -> None:
+        self.by_layer = {states.layer: states for states in known}
+        self._allocate = allocate
+
+    def at(self, layer: int, encoder: Any = None) -> States:
+        """Any layers still missing below `layer` are those of `encoder`, if one is given."""
+        if layer not in self.by_layer:
+            self.by_layer[layer] = Frozen(self.by_layer[max(self.by_layer)], layer, self._allocate, encoder)
+        return self.by_layer[layer]

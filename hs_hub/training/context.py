@@ -17,7 +17,7 @@ from ..errors import InputError
 from ..members.configuration import MemberConfig, MlpMemberConfig, SingleMemberConfig
 from ..members.encoders import fastest_dtype, place, shallow_copy, with_adapters
 from ..members.files import under
-from ..members.hidden_states import Embedded, Frozen, States
+from ..members.hidden_states import Embedded, Frozen, LayerInputs, States
 from ..members.packed import depth_of
 from ..members.storage import SHARED, write_whole
 from ..progress import progress
@@ -51,7 +51,7 @@ class TrainingContext:
         self._reader = cache(self._make_reader)
         self._windows = cache(self._read)
         self._datasets: dict[Reading, Dataset] = {}
-        self._frozen: dict[tuple[Reading, int], States] = {}
+        self._frozen: dict[Reading, LayerInputs] = {}
         self._trunk: Any = None
 
     @property
@@ -148,35 +148,29 @@ class TrainingContext:
         with TemporaryFile(dir=self.run.scratch) as file:
             return torch.from_numpy(np.memmap(file, np.float16, "w+", shape=(tokens, width)))
 
-    def embedded(self, encoder: Any, family: TransformerFamily, dtype: torch.dtype | None = None) -> Embedded:
+    def layer_inputs(self, encoder: Any, family: TransformerFamily, dtype: torch.dtype | None = None) -> LayerInputs:
+        """Of a frozen copy of `encoder`, for the windows that `family` reads."""
         frozen = shallow_copy(encoder).eval()
         place(frozen, self.device, dtype or fastest_dtype(self.device))
-        return Embedded(frozen, self.windows(family), self.device)
-
-    def freeze(self, below: States, layer: int, windows: np.ndarray) -> States:
-        """The input of `layer`, computed now for `windows`."""
-        if layer == below.layer:
-            return below
-        states = Frozen(below, layer, self._on_disk)
-        for batch in progress(states.missing(windows), f"Frozen layers {below.layer + 1}-{layer}"):
-            states.compute(batch)
-        return states
+        return LayerInputs(Embedded(frozen, self.windows(family), self.device), allocate=self._on_disk)
 
     def frozen(self, family: TransformerFamily) -> States:
         """The input of an adapter family's first layer. Every process computes it alike, whichever members it has."""
         reading, wanted = reading_of(family), self.first_layer(family, family.adapted_layers)
-        if (reading, wanted) not in self._frozen:
-            kin = [
-                other
-                for other in self.recipe.families.values()
-                if reading_of(other) == reading and other.adapted_layers is not None
-            ]
-            windows = self.window_of(
-                family, np.unique(np.concatenate([self.examples.rows(other.data) for other in kin]))
-            )
-            states: States = self.embedded(self.trunk(family), family)
-            for layer in sorted({self.first_layer(other, other.adapted_layers) for other in kin}):
-                if layer <= wanted:
-                    states = self._frozen.get((reading, layer)) or self.freeze(states, layer, windows)
-                    self._frozen[reading, layer] = states
-        return self._frozen[reading, wanted]
+        if reading not in self._frozen:
+            self._frozen[reading] = self.layer_inputs(self.trunk(family), family)
+        families = self.recipe.families.values()
+        kin = [other for other in families if reading_of(other) == reading and other.adapted_layers is not None]
+        windows = self.window_of(family, np.unique(np.concatenate([self.examples.rows(other.data) for other in kin])))
+        for layer in sorted({self.first_layer(other, other.adapted_layers) for other in kin}):
+            if layer <= wanted:
+                computed(self._frozen[reading].at(layer), windows)
+        return self._frozen[reading].at(wanted)
+
+
+def computed(states: States, windows: np.ndarray) -> States:
+    """`states`, with `windows` computed now, in batches of like length."""
+    if isinstance(states, Frozen):
+        for batch in progress(states.missing(windows), f"Frozen layers {states.below.layer + 1}-{states.layer}"):
+            states.compute(batch)
+    return states

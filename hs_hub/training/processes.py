@@ -9,6 +9,8 @@ import joblib
 import torch
 import torch.distributed
 
+from ..members.encoders import best_device
+
 # With these set, Trainer would average all processes into one model.
 LAUNCH_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
 PATIENCE = timedelta(days=20)
@@ -66,4 +68,4 @@ def training_device() -> torch.device:
     """The device that Trainer will use."""
     if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true"):
         return torch.device("cpu")
-    return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu")
+    return best_device()

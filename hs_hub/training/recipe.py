@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from ..ensemble.vote import Vote
 from ..errors import InputError
-from ..members.outputs import output_columns
+from ..members.outputs import TOXICITY, output_columns
 from ..members.storage import NAME
 
 RECIPES = Path(__file__).parents[1] / "recipes"
@@ -93,7 +93,19 @@ class TransformerFamily(Schedule):
     draws: Positive = 1.0
     repeat_rows: bool = False
     lexicon_weight: Annotated[float, Field(ge=0)] = 0.0
-    lexicon_data: list[str] = [MAIN]
+    lexicon_data: list[str] | dict[str, Positive] = [MAIN]
+    toxicity_lexicon: dict[str, Positive] = {}
+
+    def lexicon_of(self, output: int) -> tuple[dict[str, float], float]:
+        """For one of OUTPUTS: the corpora that its lexicon learns from, with their weights, and its say."""
+        if output == TOXICITY and self.toxicity_lexicon:
+            return self.toxicity_lexicon, 1.0
+        data = self.lexicon_data
+        return data if isinstance(data, dict) else dict.fromkeys(data, 1.0), self.lexicon_weight
+
+    @property
+    def lexicon_corpora(self) -> list[str]:
+        return [*self.lexicon_data, *self.toxicity_lexicon]
 
 
 class NgramFamily(Section):
@@ -147,7 +159,7 @@ class Recipe(Section):
         if not self.all_families or self.families.keys() & self.ngrams.keys():
             raise ValueError("it needs at least one table [families.NAME] or [ngrams.NAME], each with its own name")
         users: list[Any] = [self.student, *self.all_families.values(), *(self.shared.stages if self.shared else [])]
-        named = {corpus for user in users for corpus in (*(user.data or ()), *getattr(user, "lexicon_data", ()))}
+        named = {corpus for user in users for corpus in (*(user.data or ()), *getattr(user, "lexicon_corpora", ()))}
         named |= {
             *(self.shared.holdout_data if self.shared else ()),
             *(self.vote.data or ()),

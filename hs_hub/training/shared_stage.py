@@ -16,7 +16,7 @@ from ..members.packed import is_packed
 from ..members.quantisation import has_int8
 from ..members.storage import write_whole
 from .adapters import adaptable, freeze_in_int8, trained_adapters
-from .context import TrainingContext
+from .context import TrainingContext, computed
 from .examples import Examples, derive_seed
 from .fit import fit, trained_weights
 from .recipe import Shared, Stage, TransformerFamily
@@ -87,7 +87,7 @@ def train_shared(context: TrainingContext, shared: Shared) -> None:
             continue
         rows = stage_rows(examples, stage)
         windows = context.window_of(family, rows)
-        states = context.freeze(context.embedded(encoder, family, torch.int8 if in_int8 else None), first, windows)
+        states = computed(context.layer_inputs(encoder, family, torch.int8 if in_int8 else None).at(first), windows)
         dataset = context.dataset(family)
         datasets = dataset.select(rows), dataset.select(np.flatnonzero(examples.held_out & examples.is_scored))
         seed = derive_seed(examples.seed, "shared", number)

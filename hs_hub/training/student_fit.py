@@ -27,7 +27,7 @@ LEARNING_RATE = 2e-3
 WARMUP_STEPS = 50
 OUTPUT_WEIGHTS = (1.0, 0.3, 0.3, *[0.06] * len(TARGETS))
 # An exit is sure of a text that lies further from the threshold than this share of its errors reach.
-# Caution is cheaper with short windows, the first figure, than with long ones.
+# A strict threshold costs less with short windows, the first figure, than with long ones.
 ERRORS_COVERED = (0.995, 0.98)
 LOWEST_EXIT_THRESHOLD = 2.0
 FEWEST_TRIALS = 20
@@ -89,7 +89,7 @@ class Teacher:
 def _loss(guesses: Tensor, margins: Tensor) -> Tensor:
     errors = (guesses[:, :PREDICTED_ERROR] - margins).nan_to_num()
     misses = nn.functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none")
-    # The doubt learns the size of the error, without excusing it.
+    # The predicted error learns the size of the error, without excusing it.
     surprise = guesses[:, PREDICTED_ERROR].log() + (errors[:, HATE].detach() / guesses[:, PREDICTED_ERROR]) ** 2 / 2
     return (misses @ misses.new_tensor(OUTPUT_WEIGHTS) + surprise / 2).mean()
 
@@ -117,24 +117,24 @@ def teach(teacher: Teacher, texts: list[str], seed: int) -> Student:
     return student.eval()
 
 
-def _errors_in_doubts(student: Student, taught: TeacherBatch) -> np.ndarray:
+def _relative_errors(student: Student, taught: TeacherBatch) -> np.ndarray:
     """Windows × exits."""
     guesses = np.stack([student.guess(states, range(len(taught.margins))) for states in taught.stops.values()], axis=1)
     return np.abs(guesses[..., HATE] - taught.margins[:, HATE, None]) / guesses[..., PREDICTED_ERROR]
 
 
 def fit_exit_thresholds(student: Student, teacher: Teacher, trials: dict[str, list[str]]) -> bool:
-    """Set each exit's caution by the corpus it does worst on. It rests on errors, so it holds at any threshold."""
+    """Set each exit's threshold by the corpus it does worst on. It rests on errors, so it holds at any threshold."""
     reaches: tuple[list[np.ndarray], ...] = [], []
     for texts in trials.values():
-        tried = [(_errors_in_doubts(student, one), is_long(one.stops[0].windows)) for one in teacher.batches(texts)]
+        tried = [(_relative_errors(student, one), is_long(one.stops[0].windows)) for one in teacher.batches(texts)]
         for long, covered in enumerate(ERRORS_COVERED):
             errors = [row for rows, kinds in tried for row in rows[kinds == long]]
             if len(errors) >= FEWEST_TRIALS:
                 reaches[long].append(np.quantile(errors, covered, axis=0))
     if not any(reaches):
         return False
-    # A length that the trials lack takes the other's caution.
-    cautions = [np.max(own or [*reaches[0], *reaches[1]], axis=0) for own in reaches]
-    student.caution.copy_(torch.from_numpy(np.clip(cautions, LOWEST_EXIT_THRESHOLD, None)))
+    # A length that the trials lack takes the other's threshold.
+    thresholds = [np.max(own or [*reaches[0], *reaches[1]], axis=0) for own in reaches]
+    student.exit_threshold.copy_(torch.from_numpy(np.clip(thresholds, LOWEST_EXIT_THRESHOLD, None)))
     return True

@@ -15,6 +15,7 @@ from transformers import set_seed
 from ..ensemble.loaded_members import text_logits, window_logits
 from ..errors import HsHubError
 from ..members.hidden_states import Embedded, States
+from ..members.lexicon import Lexicon
 from ..members.modeling import MEMBER_CLASSES, Member
 from ..members.outputs import HATE
 from ..members.remote_code import member_code, write_files
@@ -25,7 +26,7 @@ from .adapters import adaptable, fully_trainable, only_used_words, trained_adapt
 from .context import TrainingContext
 from .examples import OUTPUT_WEIGHTS, derive_seed
 from .fit import fit
-from .lexicon_fit import LEXICON_SIZE, fit_lexicon
+from .lexicon_fit import LEXICON_SIZE, fit_lexicon, lexicon_matrix
 from .recipe import TransformerFamily
 from .shared_stage import seen_by_shared, start_from_shared_head
 
@@ -76,12 +77,20 @@ def _add_lexicon(
     context: TrainingContext, family: TransformerFamily, member: Member, rows: np.ndarray, times: np.ndarray
 ) -> None:
     examples, outputs = context.examples, member.config.lexicon_outputs
-    used = (times > 0) & np.isin(examples.column("corpus")[rows], family.lexicon_data)
-    windows = [context.windows(family).ids[window] for window in context.window_of(family, rows[used])]
-    labels, weights = (array[rows[used]][:, outputs] for array in (examples.soft_labels, examples.weights))
-    # An output's small share of the head's loss is no reason to hold its lexicon back.
-    weights = weights * times[used, None] / OUTPUT_WEIGHTS[outputs]
-    member.lexicon = fit_lexicon(windows, labels, weights, family.lexicon_weight).to(context.device)
+    used = (times > 0) & np.isin(examples.column("corpus")[rows], family.lexicon_corpora)
+    rows, times, corpora = rows[used], times[used], examples.column("corpus")[rows[used]]
+    matrix = lexicon_matrix([context.windows(family).ids[window] for window in context.window_of(family, rows)])
+    member.lexicon = lexicon = Lexicon(LEXICON_SIZE, len(outputs))
+    for column, output in enumerate(outputs):
+        data, say = family.lexicon_of(output)
+        # An output's small share of the head's loss is no reason to hold its lexicon back.
+        weights = (
+            examples.weights[rows, output] / OUTPUT_WEIGHTS[output] * times * [data.get(name, 0) for name in corpora]
+        )
+        taught = np.flatnonzero(weights)
+        buckets, bias = fit_lexicon(matrix[taught], examples.soft_labels[rows[taught], output], weights[taught])
+        lexicon.weight[:, column], lexicon.bias[column] = torch.from_numpy(say * buckets).half(), say * bias
+    lexicon.to(context.device)
     member.config.lexicon_size = LEXICON_SIZE
 
 
@@ -139,7 +148,7 @@ def train_transformer(
     examples = context.examples
     # The lexicon is cheap, so it reads its corpora whole where the encoder reads a share.
     head_rows = examples.rows(family.data)
-    in_lexicon = bool(family.lexicon_weight) & np.isin(examples.column("corpus"), family.lexicon_data)
+    in_lexicon = bool(family.lexicon_weight) & np.isin(examples.column("corpus"), family.lexicon_corpora)
     rows = np.union1d(head_rows, np.flatnonzero(in_lexicon))
     for attempt in range(ATTEMPTS):
         seed = derive_seed(examples.seed, name, attempt)

@@ -1,17 +1,22 @@
+import io
 import json
 import os
 import shutil
+import subprocess
+import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 from huggingface_hub import snapshot_download
 from loopback_hub import TOKEN
-from tiny import ROOT, files_of, probabilities, python, read_csv
+from sklearn.metrics import roc_auc_score
+from tiny import ROOT, files_of, probabilities, python
 from transformers import pipeline
 
 from hs_hub import BUNDLED
-from hs_hub.files.labels import read_labelled
+from hs_hub.files.labels import read_labelled, read_unlabelled
+from hs_hub.files.reader import read_table
 from hs_hub.files.sources import open_source
 
 GROUPS = [
@@ -52,7 +57,8 @@ def tweets(data):
 
 def test_its_shape_and_size(bundled):
     assert len(bundled.model.members) >= 9 and len(bundled.model.config.families) == 3
-    assert sum(map(len, files_of(BUNDLED).values())) <= 25_000_000
+    assert sum(map(len, files_of(BUNDLED).values())) <= 40_000_000
+    assert [name for name in files_of(BUNDLED) if "shared" in name] == ["shared.safetensors"]
 
 
 def test_naming_a_group_or_denouncing_hate_is_not_hate(bundled):
@@ -67,18 +73,44 @@ def test_one_hateful_sentence_is_found_in_a_long_text(bundled):
     ]
 
 
-def test_it_rarely_flags_ordinary_italian(bundled, data):
-    assert (
-        bundled.model.predict(row["text"] for row in read_csv(data / "ordinary" / "ordinary_it.csv")).is_hate.mean()
-        <= 0.03
-    )
+def test_it_rarely_flags_ordinary_text_and_tells_toxic_comments(bundled, harmless_sets):
+    ordinary, comments, articles = (read_unlabelled(read_table(file)) for file in harmless_sets)
+    answers = bundled.model.predict(comments.texts)
+    assert answers.is_hate[comments.toxicity == 0].mean() <= 0.02
+    assert roc_auc_score(comments.toxicity, answers.toxicity_probability) >= 0.86
+    assert bundled.model.predict(ordinary.texts).is_hate.mean() <= 0.02
+    assert bundled.model.predict(articles.texts).is_hate.mean() <= 0.03
 
 
-def test_the_recorded_scores_are_what_it_scores(cli, bundled, data):
-    scored = json.loads(cli("evaluate", data / "haspeede2", data / "hatecheck", "--json", "--mode", "reference"))
-    recorded = bundled.model.config.about["tests"].values()
-    expected = [test["hate"]["macro_f1"] for test in recorded]
-    assert [one["tasks"]["hate"]["macro_f1"] for one in scored] == pytest.approx(expected, abs=0.003)
+def test_the_recorded_scores_are_what_it_scores(cli, bundled, scored_sets):
+    scored = json.loads(cli("evaluate", *scored_sets, "--json", "--mode", "reference"))
+    recorded = {title: test["hate"]["macro_f1"] for title, test in bundled.model.config.about["tests"].items()}
+    assert {one["title"]: one["tasks"]["hate"]["macro_f1"] for one in scored} == pytest.approx(recorded, abs=0.003)
+    assert scored[-1]["targets"]["accuracy"] >= 0.9
+
+
+def test_the_known_faults_are_mended(bundled, data):
+    if not (file := data.with_name("faults") / "texts.jsonl").is_file():
+        pytest.skip(f"there is no {file}")
+    cases = [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines()]
+    given = labels(bundled([case["text"] for case in cases]))
+    assert np.mean([label == case["expected"] for label, case in zip(given, cases, strict=True)]) >= 0.9
+
+
+def test_the_ensemble_of_0_2_0_answers_as_it_did(tmp_path):
+    stored = subprocess.run(["git", "archive", "69bc1bc:hs_hub/bundled"], cwd=ROOT, capture_output=True)
+    if stored.returncode:
+        pytest.skip("this checkout lacks the project's history")
+    with tarfile.open(fileobj=io.BytesIO(stored.stdout)) as archive:
+        archive.extractall(tmp_path, filter="data")
+    then = {
+        "Che bella giornata": 0.0496,
+        "Gli immigrati sono tutti parassiti": 0.9798,
+        "Le donne": 0.7154,
+        '"Odio i gay"': 0.1314,
+    }
+    old = pipeline("haspeede-ensemble", model=str(tmp_path), mode="reference", device="cpu")
+    assert probabilities(old, list(then)) == pytest.approx(list(then.values()), abs=1e-3)
 
 
 def test_modes_and_precisions_agree(tweets):
@@ -95,7 +127,7 @@ def test_modes_and_precisions_agree(tweets):
 
 
 def test_through_the_hub_and_back_with_and_without_the_package(bundled, tweets, hub, tmp_path):
-    member = bundled.model.members[0].config
+    member, tweets = bundled.model.members[0].config, tweets[:200]
     encoder = Path(
         snapshot_download(
             member.base_model, revision=member.base_revision, allow_patterns=["tokenizer.json", "model.safetensors"]

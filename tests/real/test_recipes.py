@@ -30,12 +30,13 @@ def test_every_official_row_is_read(data, corpus):
     assert [len(table.texts) for table in (corpus, *tests)] == [6839, 1263, 500]
 
 
-def test_paper_scaled_down_on_multilingual_bert(cli, corpus, tmp_path):
+@pytest.mark.parametrize("encoder", ["google-bert/bert-base-multilingual-cased", "distilbert/distilbert-base-uncased"])
+def test_paper_scaled_down_on_real_encoders(cli, corpus, tmp_path, encoder):
     sample = balanced_sample(corpus, tmp_path / "sample.csv", 64)
     cli(
         "train",
         "--encoder",
-        "google-bert/bert-base-multilingual-cased",
+        encoder,
         "--members",
         1,
         "--data",

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 from tiny import CALM, HATE, corpus, files_of, probabilities, read_csv, write_csv
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
@@ -51,7 +52,7 @@ holdout_data = ["main", "talk"]
 int8 = true
 stages = [
     { epochs = 5, learning_rate = 1e-2, copies = "no", shuffle = true, dropout = 0.0 },
-    { epochs = 5, learning_rate = 1e-2, copies = "instead", dropout = 0.0 },
+    { epochs = 5, learning_rate = 1e-2, copies = "instead", blend = 0.75, dropout = 0.0 },
 ]
 
 [defaults]
@@ -144,6 +145,15 @@ def test_asides_occur_in_both_classes_and_a_stage_takes_them_instead(examples, r
     plain, replaced = (stage_rows(examples, stage) for stage in recipe.shared.stages)
     assert len(plain) == len(replaced) and not altered[plain].any() and altered[replaced].any()
     assert set(examples.column("group")[plain]) == set(examples.column("group")[replaced])
+
+
+def test_the_shared_adapter_is_a_blend_of_its_stages(trained):
+    first, second, final = (
+        load_file(trained / "training" / f"shared{end}.safetensors") for end in ("-stage-1", "-stage-2", "")
+    )
+    name = "encoder.encoder.layer.2.output.LayerNorm.bias"
+    assert not torch.equal(first[name], second[name])
+    torch.testing.assert_close(final[name], 0.25 * first[name] + 0.75 * second[name])
 
 
 @pytest.mark.parametrize("mode", ["full", "fast"])

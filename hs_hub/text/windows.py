@@ -63,7 +63,7 @@ class Windows:
 def sentence_windows(paragraphs: Sequence[Sequence[list[int]]], room: int) -> Iterator[list[int]]:
     """A paragraph that fits in `room` tokens is a window. Of a longer one, each run of whole sentences is."""
     # A hateful sentence would be diluted in windows of the full length.
-    width = room // 2
+    width = max(1, room // 3)
     for paragraph in paragraphs:
         for run in packed(paragraph, room if sum(map(len, paragraph)) <= room else width):
             tokens = list(chain(*run))

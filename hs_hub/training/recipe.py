@@ -63,6 +63,7 @@ class Schedule(Section):
 class Stage(Schedule):
     copies: Literal["too", "instead", "no"] = "too"
     shuffle: bool = False
+    blend: Annotated[float, Field(gt=0, le=1)] = 1.0
 
 
 class Shared(Section):

@@ -40,11 +40,20 @@ def _checkpoint(context: TrainingContext, stage: int) -> Path:
     return context.run.training / f"shared-stage-{stage}.safetensors"
 
 
+def _blended_weights(context: TrainingContext, shared: Shared) -> dict[str, torch.Tensor]:
+    """The stages' weights, averaged so that each keeps its `blend` and leaves the rest to those before it."""
+    blended: dict[str, torch.Tensor] = {}
+    for number, stage in enumerate(shared.stages, start=1):
+        own = load_file(_checkpoint(context, number))
+        blended = {name: blended.get(name, weights).lerp(weights, stage.blend) for name, weights in own.items()}
+    return blended
+
+
 @torch.no_grad()
 def start_from_shared_head(context: TrainingContext, member: Member) -> None:
     """Make a new member's head answer as the one that the shared adapter was trained under."""
     assert context.recipe.shared
-    stored = load_file(_checkpoint(context, len(context.recipe.shared.stages)))
+    stored = _blended_weights(context, context.recipe.shared)
     taught = context.member_config(_shared_family(context)).outputs
     own = [taught.index(output) for output in member.config.outputs]
     weight, bias = stored["head.weight"][own], stored["head.bias"][own]
@@ -93,6 +102,7 @@ def train_shared(context: TrainingContext, shared: Shared) -> None:
         seed = derive_seed(examples.seed, "shared", number)
         fit(context, member, states, datasets, stage, seed=seed, title=f"shared-{number}", shuffle=stage.shuffle)
         write_whole(checkpoint, save(trained_weights(member)))
+    member.load_state_dict(_blended_weights(context, shared), strict=False)
     write_whole(
         context.shared_file,
         save({f"encoder.{key}": tensor for key, tensor in trained_adapters(member.encoder).items()}),

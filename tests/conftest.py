@@ -28,6 +28,16 @@ def pytest_ignore_collect(collection_path, config):
         return True
 
 
+@pytest.fixture(autouse=True)
+def same_threads():
+    """On some processors the number of threads changes rounding, and later tests compare weights bit for bit."""
+    import torch
+
+    threads = torch.get_num_threads()
+    yield
+    assert torch.get_num_threads() == threads
+
+
 @pytest.fixture
 def hub():
     HUB.log.clear()

@@ -235,6 +235,7 @@ def train_with(workshop, folder, text, callback):
 
 def test_trainer_gets_the_member_the_recipes_arguments_and_the_launchers_precision(workshop, tmp_path, monkeypatch):
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
+    monkeypatch.delenv("OMP_NUM_THREADS")  # or the launched process takes all cores
     recorder = Recorder()
     train_with(
         workshop, tmp_path / "run", ONE_FAMILY + '[trainer]\neval_strategy = "epoch"\nweight_decay = 0.01\n', recorder

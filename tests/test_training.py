@@ -87,11 +87,14 @@ def test_repeated_texts_are_in_or_out_of_a_bag_together(tmp_path):
     assert counts[:40].tolist() == counts[40:].tolist() and 0 in counts
 
 
-def test_length_balance_removes_the_shortcut():
-    lengths = np.arange(4000)
-    labels = (np.random.RandomState(0).rand(4000) < np.where(lengths < 2000, 0.2, 0.6)).astype(int)
-    weights = balancing_weights(labels, lengths, "length")
-    for half in (lengths < 2000, lengths >= 2000):
+@pytest.mark.parametrize(
+    ("balance", "kinds"), [("length", ("breve", "un testo lungo")), ("form", ("una nota URL", "una nota mia"))]
+)
+def test_balance_removes_the_shortcut(balance, kinds):
+    second = np.arange(4000) >= 2000
+    labels = (np.random.RandomState(0).rand(4000) < np.where(second, 0.6, 0.2)).astype(int)
+    weights = balancing_weights(labels, [kinds[int(kind)] for kind in second], balance)
+    for half in (second, ~second):
         assert np.average(labels[half], weights=weights[half]) == pytest.approx(0.5, abs=0.01)
 
 

@@ -196,6 +196,11 @@ def prepare_paragraphs(text: str, profile: str) -> list[str]:
     return [" ".join(words) for words in paragraphs if words]
 
 
+def has_link(text: str) -> bool:
+    """Whether it holds an address, or a corpus's placeholder for one."""
+    return "URL" in text or bool(TIGHT_LINK.search(text))
+
+
 def prepare_text(text: str, profile: str = "cased") -> str:
     """Rewrite a text as members with this profile read it.
 

@@ -5,6 +5,7 @@ import json
 import random
 import zlib
 from functools import cache
+from itertools import compress
 from pathlib import PurePath
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..errors import InputError
 from ..files.labels import NO_LABEL, Labelled
 from ..files.seen import text_hashes
 from ..members.outputs import FURTHER_OUTPUTS, HATE, OUTPUTS, STEREOTYPE, TARGET_COLUMNS, TARGETS, TOXICITY
+from ..text.profiles import has_link
 from .augment import with_aside, with_context, with_typo
 from .corpora import Corpora
 from .hashed import content_hashes, read_hashed
@@ -34,12 +36,15 @@ def derive_seed(seed: int, *parts: object) -> int:
     return zlib.crc32("/".join(map(str, (seed, *parts))).encode())
 
 
-def balancing_weights(labels: np.ndarray, lengths: np.ndarray, balance: str) -> np.ndarray:
-    """Weights under which half of the rows are positive: overall, or among texts of each length."""
+def balancing_weights(labels: np.ndarray, texts: list[str], balance: str) -> np.ndarray:
+    """Weights under which half of the rows are positive: overall, or among texts of each length or form."""
     if balance == "none" or len(set(labels.tolist())) < 2:
         return np.ones(len(labels))
-    cuts = np.quantile(lengths, np.linspace(0, 1, LENGTH_BINS + 1)[1:-1]) if balance == "length" else []
+    lengths = np.array([len(text) for text in texts])
+    cuts = [] if balance == "class" else np.quantile(lengths, np.linspace(0, 1, LENGTH_BINS + 1)[1:-1])
     bins = np.digitize(lengths, cuts)
+    if balance == "form":  # posts with a link are mostly shared news, whose tone would otherwise pass for harmless
+        bins += LENGTH_BINS * np.array(list(map(has_link, texts)))
     rate = ((np.bincount(bins, labels) + PRIOR_ROWS * labels.mean()) / (np.bincount(bins) + PRIOR_ROWS))[bins]
     return 0.5 / np.where(labels == 1, rate, 1 - rate)
 
@@ -85,10 +90,11 @@ def _altered_copies(
 
 def _weights(rows: list[TrainingRow], corpus: Corpus) -> np.ndarray:
     labels, soft = (np.array([row[name] for row in rows]) for name in ("labels", "soft_labels"))
-    lengths, weights = np.array([len(row["text"]) for row in rows]), (labels != NO_LABEL) * 1.0
+    weights = (labels != NO_LABEL) * 1.0
     for output in (HATE, STEREOTYPE):
         known = labels[:, output] != NO_LABEL
-        weights[known, output] = balancing_weights(labels[known, output], lengths[known], corpus.balance)
+        texts = [row["text"] for row in compress(rows, known)]
+        weights[known, output] = balancing_weights(labels[known, output], texts, corpus.balance)
     # A target is the group attacked if the text is hate, so a row teaches it as far as it is.
     weights[:, TARGET_COLUMNS] *= soft[:, [HATE]].clip(min=0)
     return corpus.weight * weights * OUTPUT_WEIGHTS

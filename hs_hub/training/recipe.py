@@ -41,7 +41,7 @@ class Corpus(Section):
     conll: bool = False
     passages: Count | None = None
     max_rows: Count | None = None
-    balance: Literal["none", "class", "length"] = "none"
+    balance: Literal["none", "class", "length", "form"] = "none"
     weight: Positive = 1.0
     max_characters: Count | None = None
     typos: Share = 0.0

@@ -1,16 +1,20 @@
 """The `haspeede-ensemble` pipeline."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import torch
 from transformers import Pipeline
 
 from .ensemble.explanation import explain
-from .ensemble.modeling import BLOCK_TEXTS, Ensemble, blocks
+from .ensemble.loaded_members import EncodedTexts
+from .ensemble.modeling import BLOCK_TEXTS, Ensemble
 from .ensemble.output import EnsembleOutput
+from .ensemble.tokenization import word_tokenizer
+from .ensemble.vote import Vote
 from .errors import InputError
 from .members.configuration import LABELS
 from .members.encoders import check_device, loading_options
@@ -30,6 +34,10 @@ def _text_of(item: object, where: str) -> str:
     return check_text(item, where)
 
 
+def _checked_texts(items: Any) -> Iterator[str]:
+    return (_text_of(item, f"The text at position {position}") for position, item in enumerate(items))
+
+
 class EnsemblePipeline(Pipeline):
     """Tells Italian hate speech from other text.
 
@@ -47,6 +55,7 @@ class EnsemblePipeline(Pipeline):
     """
 
     model: Ensemble
+    tokenizer: Any
     _load_tokenizer = _load_processor = _load_image_processor = False  # type: ignore[assignment]
     _load_video_processor = _load_feature_extractor = False  # type: ignore[assignment]
 
@@ -66,6 +75,7 @@ class EnsemblePipeline(Pipeline):
             check_device(options["device"])
         model = model.with_settings(mode, loading_options({"dtype": dtype})[1], memory_limit)
         super().__init__(model, **{key: value for key, value in options.items() if key not in HUB_OPTIONS})
+        self.tokenizer = word_tokenizer()
         self.model.load()
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
@@ -81,8 +91,11 @@ class EnsemblePipeline(Pipeline):
         if top_k is not None and (not isinstance(top_k, int) or top_k < 1):
             raise InputError(f"top_k is {top_k!r}. Use 1, 2, or None for both labels.")
         voting = {field: options[key] for key, field in VOTE_OPTIONS.items() if options.get(key) is not None}
-        replace(self.model.config.vote, **voting).check(self.model.config.sizes)
-        return {}, voting, {key: options[key] for key in RESULT_OPTIONS if key in options}
+        self._vote(voting).check(self.model.config.sizes)
+        return voting, voting, {key: options[key] for key in RESULT_OPTIONS if key in options}
+
+    def _vote(self, voting: dict[str, Any]) -> Vote:
+        return replace(self.model.config.vote, **voting)
 
     def __call__(self, inputs: Any, *, batch_size: int | None = None, **options: Any) -> Any:  # type: ignore[override]
         """Classify a text or any iterable of texts.
@@ -100,30 +113,29 @@ class EnsemblePipeline(Pipeline):
         _, voting, shaping = self._sanitize_parameters(**options)
         voting, shaping = self._forward_params | voting, self._postprocess_params | shaping
         if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable | Sized):
-            result = self.postprocess(self._forward([_text_of(inputs, "The text")], **voting), **shaping)
+            result = self.run_single(_text_of(inputs, "The text"), voting, voting, shaping)
             # The stock text-classification pipeline unwraps a single text only for a `top_k` in the call.
             return result[0] if "top_k" in options else result
         if getattr(inputs, "ndim", 1) != 1:
             raise InputError("The input is a table. Pass its column of texts.")
-        texts = self.preprocess(inputs)
-        if isinstance(inputs, Sized):
-            return list(self._results(list(texts), BLOCK_TEXTS, voting, shaping))
-        return self._results(texts, batch_size or self._batch_size or BLOCK_TEXTS, voting, shaping)
+        texts = _checked_texts(inputs)
+        if is_sized := isinstance(inputs, Sized):
+            blocks = self.model.blocks(list(texts))  # a bad text is found before any work is done
+        else:
+            blocks = self.model.blocks(texts, batch_size or self._batch_size or BLOCK_TEXTS)
+        results = chain.from_iterable(self.run_single(block, voting, voting, shaping) for block in blocks)
+        return list(results) if is_sized else results
 
-    def _results(
-        self, texts: Iterable[str], size: int, voting: dict[str, Any], shaping: dict[str, Any]
-    ) -> Iterator[Any]:
-        for block in blocks(texts, size):
-            yield from self.postprocess(self._forward(block, **voting), **shaping)
+    def preprocess(self, input_: str | Sequence[str], **voting: Any) -> EncodedTexts:  # type: ignore[override]
+        """From a text, or a block of them, to the windows of tokens that the drawn members read."""
+        return self.model.encode([input_] if isinstance(input_, str) else input_, self._vote(voting))
 
-    def preprocess(self, input_: Any, **_: Any) -> Any:
-        return (_text_of(item, f"The text at position {position}") for position, item in enumerate(input_))
-
-    def _forward(self, input_tensors: Any, **voting: Any) -> Any:
-        return input_tensors, self.model.predict(input_tensors, replace(self.model.config.vote, **voting))
+    def _forward(self, input_tensors: EncodedTexts, **voting: Any) -> Any:  # type: ignore[override]
+        return input_tensors, self.model.classify(input_tensors, self._vote(voting))
 
     def postprocess(self, model_outputs: Any, **shaping: Any) -> list[Any]:
-        texts, output = model_outputs
+        """From a block's margins to a result for each of its texts."""
+        texts, output = model_outputs[0].texts, model_outputs[1]
         extras = _details(output) if shaping.get("details") else [{} for _ in texts]
         if shaping.get("explain"):
             for text, is_hate, extra in zip(texts, output.is_hate, extras, strict=True):
@@ -144,7 +156,7 @@ class EnsemblePipeline(Pipeline):
 
     def _as_configured(self) -> Ensemble:
         config = self.model.config
-        if replace(config.vote, **self._forward_params) != config.vote:
+        if self._vote(self._forward_params) != config.vote:
             config = config.without_results(voting=config.voting | self._forward_params)
         return type(self.model)(config, self.model.members, self.model.folder)
 

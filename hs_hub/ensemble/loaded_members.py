@@ -1,6 +1,7 @@
 """Members in memory. They map texts to logits, and run what members share only once."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,14 @@ def _parts(encoder: Any, files: MemberFiles) -> tuple[list[nn.Module], list[nn.M
     if first is None or not is_packed(encoder.config.model_type):
         return ([encoder], []) if first else ([], [encoder])
     return [encoder.embeddings, *encoder.encoder.layer[:first]], list(encoder.encoder.layer[first:])
+
+
+@dataclass(frozen=True)
+class EncodedTexts:
+    """Some texts, with their windows of tokens by the `reader_key` of the members that will read them."""
+
+    texts: Sequence[str]
+    windows: dict[object, Windows]
 
 
 class LoadedMembers:
@@ -100,6 +109,11 @@ class LoadedMembers:
     def member(self, files: MemberFiles) -> Member:
         return self.resident[files.name] if files.name in self.resident else self._load(files)[0]
 
+    def encode(self, texts: Sequence[str], members: Sequence[MemberFiles]) -> EncodedTexts:
+        """Prepare and tokenize texts, once for all of `members` that read alike."""
+        keys = {files.reader_key for files in members if not files.is_ngram}
+        return EncodedTexts(texts, {key: self.readers[key].read(texts) for key in keys})
+
 
 class Block:
     """Some texts on their way through the members, with the tokens and hidden states that those have in common."""
@@ -107,16 +121,14 @@ class Block:
     def __init__(
         self,
         loaded: LoadedMembers,
-        texts: Sequence[str],
+        encoded: EncodedTexts,
         members: Sequence[MemberFiles],
         host: MemberFiles | None = None,
         stops: Sequence[int] = (),
     ) -> None:
         """`stops` are layers of the member `host` whose input is wanted too."""
         self.loaded = loaded
-        self.texts = texts
-        keys = {files.reader_key for files in members if not files.is_ngram}
-        self.windows: dict[object, Windows] = {key: loaded.readers[key].read(texts) for key in keys}
+        self.texts, self.windows = encoded.texts, encoded.windows
         # By reader, for each text's windows × OUTPUTS: logits that members need not compute, and otherwise NaN.
         self.presumed: dict[object, list[np.ndarray]] = {}
         self._shared: dict[object, LayerInputs] = {}

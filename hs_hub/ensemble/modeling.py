@@ -23,7 +23,7 @@ from ..members.storage import CONFIG, MEMBERS, SEEN, SHARED, STUDENT, first_line
 from ..text.splitting import groups
 from .configuration import EnsembleConfig
 from .files import ensemble_code, find_ensemble, resolve_model
-from .loaded_members import Block, LoadedMembers
+from .loaded_members import Block, EncodedTexts, LoadedMembers
 from .output import EnsembleOutput
 from .student import Student, StudentOutput
 from .tokenization import texts_of
@@ -162,30 +162,41 @@ class Ensemble(PreTrainedModel):
                 rows = rows[~vote.settled(logits[rows, :, 0], draws, self.config.threshold)]
         return logits
 
-    def _predict_block(self, texts: Sequence[str], vote: Vote, everyone: bool) -> tuple[np.ndarray, ...]:
-        columns = np.arange(len(self.members)) if everyone else np.unique(vote.draw(self.config.sizes))
+    def _columns(self, vote: Vote, everyone: bool) -> np.ndarray:
+        return np.arange(len(self.members)) if everyone else np.unique(vote.draw(self.config.sizes))
+
+    def blocks(self, texts: Iterable[str], size: int = BLOCK_TEXTS) -> Iterator[list[str]]:
+        """Group texts into the blocks that suit this device and memory."""
+        small = self.device.type == "cpu" and self.loaded.holds_all
+        return blocks(texts, size, SMALL_BLOCK_CHARACTERS if small else BLOCK_CHARACTERS)
+
+    def encode(self, texts: Sequence[str], vote: Vote, *, everyone: bool = False) -> EncodedTexts:
+        """Tokenize a block of texts for the members that `vote` draws."""
+        return self.loaded.encode(texts, [self.members[column] for column in self._columns(vote, everyone)])
+
+    def classify(self, encoded: EncodedTexts, vote: Vote, *, everyone: bool = False) -> EnsembleOutput:
+        """Classify a block that `encode` gave for the same `vote`."""
+        columns = self._columns(vote, everyone)
         members, may_skip = [self.members[column] for column in columns], self.mode == "fast" and not everyone
         if may_skip and vote == self.config.vote and self.student:
             student, host = self.student
-            block = Block(self.loaded, texts, members, host, student.layers)
+            block = Block(self.loaded, encoded, members, host, student.layers)
             answer = student.answer(block.stops, self.config.threshold, host.config.harmless_logit)
             block.presumed[host.reader_key] = answer.sure_windows
         else:
-            block, answer = Block(self.loaded, texts, members), StudentOutput.none(len(texts))
+            block, answer = Block(self.loaded, encoded, members), StudentOutput.none(len(encoded.texts))
         stop_early = may_skip and vote.method != "soft"
         logits = self.ask_members(block, np.flatnonzero(answer.member_weight), vote, columns, stop_early)
-        return logits, answer.guesses, answer.member_weight
+        return EnsembleOutput(logits, answer.guesses, answer.member_weight, self.config, vote)
 
     def predict(self, texts: Iterable[str], vote: Vote | None = None, *, everyone: bool = False) -> EnsembleOutput:
         """Classify raw texts. A member runs at most once for each; with `everyone`, also those that no run draws."""
         vote = vote or self.config.vote
-        small = self.device.type == "cpu" and self.loaded.holds_all
-        some = blocks(texts, characters=SMALL_BLOCK_CHARACTERS if small else BLOCK_CHARACTERS)
-        parts = [self._predict_block(block, vote, everyone) for block in some] or [
-            self._predict_block([], vote, everyone)
-        ]
-        logits, guesses, member_weight = map(np.concatenate, zip(*parts, strict=True))
-        return EnsembleOutput(logits, guesses, member_weight, self.config, vote)
+
+        def answer(block: list[str]) -> EnsembleOutput:
+            return self.classify(self.encode(block, vote, everyone=everyone), vote, everyone=everyone)
+
+        return EnsembleOutput.concatenate(list(map(answer, self.blocks(texts))) or [answer([])])
 
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, labels: Tensor | None = None, **_: Any

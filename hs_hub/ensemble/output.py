@@ -24,6 +24,13 @@ class EnsembleOutput:
     config: EnsembleConfig
     vote: Vote
 
+    @staticmethod
+    def concatenate(parts: list["EnsembleOutput"]) -> "EnsembleOutput":
+        """The outputs of several blocks as one."""
+        arrays = zip(*((part.logits, part.guesses, part.member_weight) for part in parts), strict=True)
+        logits, guesses, member_weight = map(np.concatenate, arrays)
+        return EnsembleOutput(logits, guesses, member_weight, parts[0].config, parts[0].vote)
+
     @property
     def _asked(self) -> np.ndarray:
         return self.logits[self.member_weight > 0]

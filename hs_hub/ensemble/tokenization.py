@@ -1,8 +1,8 @@
-"""The tokenizer that `AutoTokenizer` gives for an ensemble."""
+"""What stands in for a tokenizer where tools expect an ensemble to have one."""
 
 from typing import Any
 
-from tokenizers import Tokenizer, decoders, models
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
@@ -33,3 +33,10 @@ class EnsembleTokenizer(PreTrainedTokenizerFast):
 def texts_of(input_ids: Tensor) -> list[str]:
     """The texts that `EnsembleTokenizer` was given. Truncation may have cut a character in two."""
     return [bytes(row[row != PADDING].tolist()).decode(errors="ignore") for row in input_ids.long().cpu()]
+
+
+def word_tokenizer() -> PreTrainedTokenizerFast:
+    """Finds a text's words, for tools such as SHAP that mask a pipeline's tokens. Its ids mean nothing."""
+    backend = Tokenizer(models.WordLevel({"<word>": 0}, "<word>"))
+    backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    return PreTrainedTokenizerFast(tokenizer_object=backend)

@@ -1,5 +1,7 @@
 """What a member can answer. Arrays of logits have a column for each, with NaN for those that a member lacks."""
 
+from itertools import chain, compress
+
 TARGETS = ("origin", "roma", "muslims", "jews", "women", "lgbt", "disability")
 OUTPUTS = ("hate", "stereotype", "toxicity", *TARGETS)
 HATE, STEREOTYPE, TOXICITY = range(3)
@@ -14,4 +16,5 @@ FURTHER_OUTPUTS = {
 
 def output_columns(stereotype: bool, toxicity: bool = False, targets: bool = False) -> list[int]:
     """The places in `OUTPUTS` of the neurons of a head."""
-    return [column for column, has in enumerate([True, stereotype, toxicity, *[targets] * len(TARGETS)]) if has]
+    further = compress(FURTHER_OUTPUTS.values(), (stereotype, toxicity, targets))
+    return [HATE, *chain.from_iterable(further)]

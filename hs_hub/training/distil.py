@@ -71,11 +71,12 @@ def _bears_int8(members: list[MemberFiles], texts: list[str]) -> bool:
     """Some encoders have a few huge activations, beside which int8 rounds the others away."""
     cpu = torch.device("cpu")
 
+    def logits(member: MemberFiles, dtype: torch.dtype) -> np.ndarray:
+        loaded = LoadedMembers([member], cpu, dtype)
+        return Block(loaded, loaded.encode(texts, [member]), [member]).ask(member, np.arange(len(texts)))[:, 0]
+
     def is_steady(member: MemberFiles) -> bool:
-        exact, rounded = (
-            Block(LoadedMembers([member], cpu, dtype), texts, [member]).ask(member, np.arange(len(texts)))[:, 0]
-            for dtype in (torch.float32, torch.int8)
-        )
+        exact, rounded = logits(member, torch.float32), logits(member, torch.int8)
         return bool(np.sqrt(np.mean((rounded - exact) ** 2)) <= INT8_NOISE * exact.std())
 
     one_of_each_kind = {(member.reader_key, member.has_adapters): member for member in members}

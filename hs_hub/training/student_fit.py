@@ -57,7 +57,7 @@ class Teacher:
     def batches(self, texts: Iterable[str]) -> Iterator[TeacherBatch]:
         ensemble, vote = self.ensemble, self.ensemble.config.vote
         for some in filter(None, map(self.readable, blocks(texts))):
-            block = Block(ensemble.loaded, some, self.members, self.host, self.layers)
+            block = Block(ensemble.loaded, ensemble.encode(some, vote), self.members, self.host, self.layers)
             logits = ensemble.ask_members(block, np.arange(len(some)), vote, self.columns, stop_early=False)
             verdicts = EnsembleOutput(
                 logits, np.zeros((len(some), PREDICTED_ERROR + 1)), np.ones(len(some)), ensemble.config, vote

@@ -95,6 +95,20 @@ def test_goals_take_the_most_useful_threshold_that_meets_them():
     assert Goal(recall=0.6).fit(margins, labels).threshold == 3.5
 
 
+def test_the_official_tweets_and_headlines_are_never_scored_as_one(cli, run, tmp_path):
+    def rows(size, hateful, stereotypes):
+        return [{"text": "casa", "hs": int(row < hateful), "stereotype": int(row < stereotypes)} for row in range(size)]
+
+    def titles(rows):
+        printed = cli("evaluate", write_csv(tmp_path / "test_all.csv", rows), "--model", run, "--json")
+        return [(summary["title"], summary["texts"]) for summary in json.loads(printed)]
+
+    tweets, headlines = rows(1263, 622, 569), rows(500, 181, 175)
+    apart = [("HaSpeeDe 2 tweets", 1263), ("HaSpeeDe 2 headlines", 500)]
+    assert titles(tweets + headlines) == titles(headlines + tweets) == apart
+    assert titles(tweets[:9] + headlines + tweets[9:]) == [("HaSpeeDe 2 tweets and headlines, pooled", 1763)]
+
+
 def test_the_first_papers_experiments(cli, workshop, tmp_path):
     recipe = workshop.arguments(tmp_path / "x", ONE_FAMILY + '[families.tiny-mlp]\nhead = "mlp"')[1:5]
     assert "no held-out predictions" in cli("experiment", "votes", tmp_path / "lab", fails=True)

@@ -1,6 +1,7 @@
 """Macro-F1 and its uncertainty, calibration error, and error rates."""
 
 import numpy as np
+from sklearn.calibration import calibration_curve
 
 RESAMPLES = 2000
 CALIBRATION_BINS = 10
@@ -53,11 +54,9 @@ def paired_test(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> di
 
 def reliability(labels: np.ndarray, probabilities: np.ndarray) -> list[tuple[float, float, int]]:
     """For each tenth of the probability range that has texts: their mean probability, their hate rate, their number."""
-    bins = np.minimum((probabilities * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
-    return [
-        (float(probabilities[here].mean()), float(labels[here].mean()), int(here.sum()))
-        for here in (bins == number for number in np.unique(bins))
-    ]
+    seen, said = calibration_curve(labels, probabilities, pos_label=1, n_bins=CALIBRATION_BINS)
+    bins = np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], probabilities)
+    return list(zip(said.tolist(), seen.tolist(), np.unique(bins, return_counts=True)[1].tolist(), strict=True))
 
 
 def calibration_error(labels: np.ndarray, probabilities: np.ndarray) -> float:

@@ -1,9 +1,13 @@
 """Macro-F1 of the systems of HaSpeeDe 2 (Sanguinetti et al., EVALITA 2020) that this project compares with."""
 
+import os
+from dataclasses import replace
+
 from ..files.labels import Labelled
 
 # The official test sets, by their numbers of texts, hateful texts and stereotypes.
 OFFICIAL_SETS = {(1263, 622, 569): "tweets", (500, 181, 175): "headlines"}
+BOTH_SETS = tuple(map(sum, zip(*OFFICIAL_SETS, strict=True)))
 # Other test sets, by a column of theirs and their size.
 OTHER_SETS = (
     ("misogynous", 1000, "AMI 2020, misogyny"),
@@ -46,14 +50,30 @@ PUBLISHED: dict[tuple[str, str], dict[str, float]] = {
 }
 
 
+def _counts(data: Labelled) -> tuple[int, int, int]:
+    return len(data.texts), int(data.hate.sum()), int((data.stereotype == 1).sum())
+
+
 def official_set(data: Labelled) -> str | None:
-    return OFFICIAL_SETS.get((len(data.texts), int(data.hate.sum()), int((data.stereotype == 1).sum())))
+    return OFFICIAL_SETS.get(_counts(data))
+
+
+def unpooled(data: Labelled) -> list[Labelled]:
+    """The official tweets and headlines apart, if `data` is one after the other; otherwise `data` as it is."""
+    stem, suffix = os.path.splitext(data.name)  # noqa: PTH122  # it may be a Hub id
+    for size, _, _ in OFFICIAL_SETS if _counts(data) == BOTH_SETS else ():
+        parts = {official_set(part): part for part in map(data.take, (range(size), range(size, len(data.texts))))}
+        if None not in parts:
+            return [replace(parts[name], name=f"{stem}-{name}{suffix}") for name in OFFICIAL_SETS.values()]
+    return [data]
 
 
 def known_title(data: Labelled) -> str | None:
     """A public test set's name, which that of its file may not give away."""
     if test_set := official_set(data):
         return f"HaSpeeDe 2 {test_set}"
+    if _counts(data) == BOTH_SETS:
+        return "HaSpeeDe 2 tweets and headlines, pooled"
     columns = data.records[0].keys()
     return next((title for mark, size, title in OTHER_SETS if mark in columns and size == len(data.texts)), None)
 

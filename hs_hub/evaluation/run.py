@@ -14,6 +14,7 @@ from ..files.table import ReadOptions
 from ..members.storage import CONFIG, write_whole
 from .classifiers import Classifier, load_classifier
 from .evaluation import Evaluation, slice_columns
+from .published import unpooled
 from .report import render_report
 from .results import with_results
 from .robustness import stability
@@ -64,13 +65,13 @@ def evaluate(
 ) -> list[Evaluation]:
     """One evaluation for each test set in `sources`. The arguments are the options of `hs-hub evaluate`."""
     tables = [table for source in sources for table in open_source(source, "test", reading)]
-    sets = [read_test_set(table, labels or LabelOptions()) for table in tables]
+    sets = [part for table in tables for part in unpooled(read_test_set(table, labels or LabelOptions()))]
     slices = [slice_columns(data, by) for data in sets]
     files = [predictions] * len(sets)
     if predictions and len(sets) > 1:
         files = [predictions.with_stem(f"{predictions.stem}-{Path(data.name).stem}") for data in sets]
     for output in (report, *files):
-        check_output(output, overwrite, *(data.name for data in sets))
+        check_output(output, overwrite, *(table.name for table in tables))
     classifier = load_classifier(model, mode, device, model_label, "--model-label")
     _check_model(classifier, sets, model if record else None)
     rival = load_classifier(against, mode, device, against_label, "--against-label") if against else None

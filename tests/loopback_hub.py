@@ -84,6 +84,8 @@ class Handler(BaseHTTPRequestHandler):
         if (fault := self.hub.fault(self.command, path)) == "cut":
             self.close_connection = True
             return
+        if fault == 503:  # as a proxy in front of the Hub would
+            return self.answer(b"<html>Service Unavailable</html>", fault, {"Retry-After": 0})
         try:
             if fault:
                 raise Refusal(fault, "")
@@ -172,6 +174,9 @@ class Handler(BaseHTTPRequestHandler):
         self.hub.blobs[oid] = self.body
         self.answer({})
 
+    def xet_token(self, repo):
+        self.answer({"casUrl": f"{self.hub.url}/xet", "accessToken": self.token, "exp": 2**32})
+
     def commit(self, repo):
         files = dict(self.find(repo)[2])
         for line in map(json.loads, self.body.splitlines()):
@@ -217,6 +222,9 @@ ROUTES = [
     ("POST", f"/api/models/{REPO}/preupload/main", Handler.preupload),
     ("POST", rf"/{REPO}\.git/info/lfs/objects/batch", Handler.batch),
     ("PUT", "/blob/(?P<oid>.+)", Handler.store),
+    ("GET", f"/api/models/{REPO}/xet-write-token/main", Handler.xet_token),
+    ("POST", "/xet/v1/xorbs/.+", lambda handler: handler.answer({"was_inserted": True})),
+    ("POST", "/xet(?:/v1)?/shards", lambda handler: handler.answer({"result": 1})),
     ("POST", f"/api/models/{REPO}/commit/main", Handler.commit),
     ("POST", "/api/collections", Handler.create_collection),
     ("GET PATCH", f"/api/collections/{REPO}", Handler.collection),

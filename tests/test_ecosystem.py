@@ -24,7 +24,7 @@ from transformers import (
 )
 
 from hs_hub import Ensemble, HsHubError
-from hs_hub.training import fit
+from hs_hub.training import fit, processes
 from hs_hub.training.base_encoder import BaseEncoder
 from hs_hub.training.corpora import read_corpora
 from hs_hub.training.recipe import load_recipe
@@ -44,6 +44,20 @@ def test_the_stock_pipeline_gives_an_ensembles_own_scores(run, clf):
     assert stock(TEXTS, batch_size=4) == expected and stock(TEXTS) == expected
     assert clf.model.config.label2id == {"not_hate": 0, "hate": 1}
     assert clf(HATE, function_to_apply="softmax") == clf(HATE)
+
+
+def test_the_pipelines_three_steps_can_be_called_in_turn(clf):
+    encoded = clf.preprocess([HATE, CALM])
+    assert [len(windows.ids[0]) for windows in encoded.windows.values()] == [len(HATE.split()) + 2] * 2
+    assert clf.postprocess(clf.forward(encoded)) == clf([HATE, CALM])
+
+
+def test_shap_explains_the_pipeline_word_by_word(run):
+    shap = pytest.importorskip("shap")
+    clf = pipeline("haspeede-ensemble", model=str(run), top_k=None)
+    explained = shap.Explainer(clf)(["casa sole odio mare"])[0, :, "hate"]
+    assert [word.strip() for word in explained.data] == ["casa", "sole", "odio", "mare"]
+    assert explained.values.argmax() == 2
 
 
 def test_moving_or_casting_an_ensemble_takes_its_members_along(run):
@@ -246,6 +260,15 @@ def test_trainer_gets_the_member_the_recipes_arguments_and_the_launchers_precisi
     assert len(recorder.losses) == 6 and recorder.losses[-1] < recorder.losses[0]
     with pytest.raises(HsHubError, match=r"\[trainer\] won't do: .*'wait_decay'"):
         train_with(workshop, tmp_path / "other", ONE_FAMILY + "[trainer]\nwait_decay = 0.01\n", recorder)
+
+
+@pytest.mark.parametrize(("launcher", "trainer"), [("no", ""), ("bf16", "[trainer]\nbf16 = false\n")])
+def test_float32_can_be_asked_for_where_bfloat16_is_faster(workshop, tmp_path, monkeypatch, launcher, trainer):
+    monkeypatch.setattr(processes, "fastest_dtype", lambda device: torch.bfloat16)
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", launcher)
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    train_with(workshop, tmp_path / "run", ONE_FAMILY + trainer, recorder := Recorder())
+    assert recorder.arguments.mixed_precision == "no" and not recorder.arguments.bf16
 
 
 @pytest.mark.parametrize("way", ["shared", "whole"])

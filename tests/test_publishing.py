@@ -1,7 +1,10 @@
+import hashlib
 import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 from huggingface_hub import ModelCard, constants
@@ -108,21 +111,33 @@ def test_rate_limits_and_server_errors_are_waited_out(cli, hub, run, clf, name, 
     assert probabilities(load(name, tmp_path)) == pytest.approx(probabilities(clf), abs=1e-6)
 
 
-def test_a_proxys_error_page_is_waited_out_and_xets_refusal_is_not():
-    def failing(*errors):
-        waiting = list(errors)
+def test_a_proxys_error_page_is_waited_out(cli, hub, run, name):
+    pages = [503]
+    hub.fault = lambda method, path: pages.pop() if pages and path == "/api/validate-yaml" else None
+    cli("push", run, name)
+    assert not pages and "waiting" in cli.err and hub.repos[name].files
 
-        def call():
-            if waiting:
-                raise waiting.pop()
-            return "done"
 
-        return call
+def push_with_xet(run, name, tmp_path):
+    environment = os.environ | {"HF_HUB_DISABLE_XET": "0", "HF_XET_CACHE": str(tmp_path)}
+    command = [sys.executable, ROOT / "push_ensemble.py", run, name]
+    return subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", timeout=120)
 
-    assert retry.with_retries(5, "write", failing(json.JSONDecodeError("Expecting value", "<html>", 0))) == "done"
-    refusal = ConnectionError("Network error: HTTP status client error (403 Forbidden) for url")
-    with pytest.raises(HsHubError, match=r"You may not write \(.*403 Forbidden"):
-        retry.with_retries(5, "write", failing(refusal))
+
+def test_a_push_goes_through_xet(hub, run, clf, name, tmp_path):
+    # The stand-in doesn't rebuild files from Xet's chunks, so it knows them beforehand by their hashes.
+    hub.blobs |= {hashlib.sha256(content).hexdigest(): content for content in files_of(run).values()}
+    assert push_with_xet(run, name, tmp_path).returncode == 0
+    assert sum("/xorbs/" in path for _, path in hub.log) >= len(repos_of(hub, name)) == 7
+    assert not any("/lfs/" in path for _, path in hub.log)
+    assert probabilities(load(name, tmp_path)) == pytest.approx(probabilities(clf), abs=1e-6)
+
+
+@pytest.mark.parametrize("refused", ["/xet-write-token/", "/xorbs/"])
+def test_xets_refusal_is_not_waited_out(hub, run, name, tmp_path, refused):
+    hub.fault = lambda method, path: 403 if refused in path else None
+    done = push_with_xet(run, name, tmp_path)
+    assert done.returncode == 1 and "You may not write" in done.stderr.splitlines()[-1]
 
 
 def test_a_cut_push_leaves_the_old_ensemble_and_goes_on_later(cli, hub, run, clf, name, tmp_path, workshop):

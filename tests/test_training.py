@@ -1,7 +1,5 @@
 import json
-import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -12,10 +10,23 @@ import pytest
 import torch
 from filelock import FileLock
 from safetensors.torch import load_file
-from tiny import CALM, HATE, ONE_FAMILY, RECIPE, ROOT, corpus, files_of, make_encoder, python, read_csv, write_csv
+from tiny import (
+    CALM,
+    HATE,
+    ONE_FAMILY,
+    RECIPE,
+    ROOT,
+    corpus,
+    files_of,
+    launch,
+    make_encoder,
+    read_csv,
+    write_csv,
+)
 from transformers import pipeline
 
-from hs_hub.training import processes, transformer_member
+from hs_hub.members.encoders import fastest_dtype
+from hs_hub.training import transformer_member
 from hs_hub.training.corpora import read_corpora
 from hs_hub.training.examples import Examples, balancing_weights
 from hs_hub.training.recipe import load_recipe, recipe_names
@@ -127,32 +138,11 @@ def test_rows_that_the_shared_stage_saw_are_never_out_of_bag(workshop, tmp_path)
 
 
 def test_two_processes_train_the_members_that_one_does(workshop, run, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, "--main_process_port", port]
-    printed = python(
-        *launch, "--tee", 1, "--log_dir", tmp_path, ROOT / "train.py", *workshop.arguments(tmp_path / "run")[1:]
-    )
+    precision = "bf16" if fastest_dtype(torch.device("cpu")) == torch.bfloat16 else "no"
+    arguments = workshop.arguments(tmp_path / "run")[1:]
+    printed = launch(2, tmp_path, "--mixed_precision", precision, ROOT / "train.py", *arguments)
     assert [sum(f"{rank}]:Trained" in line for line in printed.splitlines()) for rank in (0, 1)] == [3, 3]
     assert manifest(tmp_path / "run") == manifest(run)
-
-
-def test_each_process_keeps_one_gpu(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
-    monkeypatch.setenv("LOCAL_RANK", "1")
-    processes.Processes()
-    assert os.environ["CUDA_VISIBLE_DEVICES"] == "7" and "LOCAL_RANK" not in os.environ
-
-
-def test_the_launchers_single_thread_gives_way_to_a_share_of_the_cores(monkeypatch):
-    threads = []
-    monkeypatch.setattr(torch, "set_num_threads", threads.append)
-    monkeypatch.setattr(processes.joblib, "cpu_count", lambda **_: 8)
-    for name, value in {"ACCELERATE_MIXED_PRECISION": "no", "OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}.items():
-        monkeypatch.setenv(name, value)
-    processes.Processes()
-    assert threads == [4]
 
 
 def test_a_killed_run_keeps_its_members_and_ends_the_same(workshop, run, tmp_path, cli):

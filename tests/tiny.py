@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import socket
 import string
 import subprocess
 import sys
@@ -120,6 +121,14 @@ def python(*arguments, **options):
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, encoding="utf-8", **options)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+def launch(processes, logs, *arguments, **options):
+    """Run `accelerate launch`, and give what its processes printed, each line behind its rank."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    several = "--multi_gpu", "--num_processes", processes, "--main_process_port", port, "--tee", 1, "--log_dir", logs
+    return python("-m", "accelerate.commands.launch", *several, *arguments, **options)
 
 
 class Workshop:

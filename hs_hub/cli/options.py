@@ -45,19 +45,13 @@ def add_reading_options(parser: ArgumentParser, *, labelled: bool) -> None:
     group.add_argument("--sheet", metavar="NAME", help="which sheet of a workbook")
 
 
-def read_options(options: Namespace) -> ReadOptions:
-    return ReadOptions(**{field.name: getattr(options, field.name) for field in fields(ReadOptions)})
-
-
-def label_options(options: Namespace) -> LabelOptions:
-    return LabelOptions(options.label_column, options.hate_value)
-
-
 def arguments_of(options: Namespace, *without: str) -> dict[str, Any]:
     """A command's options as the keyword arguments of its function, with those on reading files gathered."""
-    gathered = {field.name for kind in (ReadOptions, LabelOptions) for field in fields(kind)}
-    plain = {name: value for name, value in vars(options).items() if name not in {"run", *gathered, *without}}
-    return plain | {"reading": read_options(options), "labels": label_options(options)}
+    arguments = {name: value for name, value in vars(options).items() if name not in {"run", *without}}
+    for key, kind in {"reading": ReadOptions, "labels": LabelOptions}.items():
+        if own := {field.name: arguments.pop(field.name) for field in fields(kind) if field.name in arguments}:
+            arguments[key] = kind(**own)
+    return arguments
 
 
 def printable(text: object) -> str:

@@ -2,13 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from .options import add_reading_options, label_options, read_options
-
-if TYPE_CHECKING:
-    from ..training.corpora import Corpora
-    from ..training.recipe import Recipe
+from .options import add_reading_options, arguments_of
 
 
 def add_recipe_options(parser: ArgumentParser) -> None:
@@ -35,30 +30,11 @@ def add_options(parser: ArgumentParser) -> None:
     add_recipe_options(parser)
 
 
-def recipe_and_data(options: Namespace) -> "tuple[Recipe, Corpora]":
-    from ..training.base_encoder import BaseEncoder
-    from ..training.corpora import read_corpora
-    from ..training.recipe import load_recipe
-
-    recipe = load_recipe(options.recipe)
-    if options.members is not None:
-        recipe = recipe.with_members(options.members)
-    corpora = read_corpora(recipe, options.data, read_options(options), label_options(options))
-    if options.encoder:
-        recipe = recipe.with_encoder(options.encoder, BaseEncoder.find(options.encoder, None).own_profile)
-    return recipe, corpora
-
-
 def run(options: Namespace) -> None:
-    from ..training.processes import Processes
+    from ..training.run import train_recipe
 
-    processes = Processes()  # before anything can start CUDA or read the launcher's variables
-    recipe, corpora = recipe_and_data(options)
-
-    from ..training.run import train
-
-    output = options.output or Path("runs", recipe.name)
-    if config := train(recipe, corpora, output, processes, dry_run=options.dry_run):
+    output, config = train_recipe(**arguments_of(options))
+    if config:
         if result := config.about["out_of_bag"]:
             print(f"Out-of-bag macro-F1 of the vote: {result['macro_f1']:.3f} on {result['texts']:,} texts.")
         print(

@@ -15,7 +15,7 @@ from transformers import set_seed
 
 from ..errors import InputError
 from ..members.configuration import MemberConfig, MlpMemberConfig, SingleMemberConfig
-from ..members.encoders import fastest_dtype, place, shallow_copy, with_adapters
+from ..members.encoders import place, shallow_copy, with_adapters
 from ..members.files import under
 from ..members.hidden_states import Embedded, Frozen, LayerInputs, States
 from ..members.packed import depth_of
@@ -24,6 +24,7 @@ from ..progress import progress
 from ..text.windows import WindowReader, Windows, load_tokenizer
 from .base_encoder import BaseEncoder
 from .examples import Examples
+from .processes import training_dtype
 from .recipe import Recipe, TransformerFamily
 from .run_folder import RunFolder
 
@@ -46,6 +47,7 @@ class TrainingContext:
         self.examples = examples
         self.run = run
         self.device = device
+        self.dtype = training_dtype(device, recipe.trainer)
         self._base = cache(BaseEncoder.find)
         self._pretrained = cache(self._load)
         self._reader = cache(self._make_reader)
@@ -151,7 +153,7 @@ class TrainingContext:
     def layer_inputs(self, encoder: Any, family: TransformerFamily, dtype: torch.dtype | None = None) -> LayerInputs:
         """Of a frozen copy of `encoder`, for the windows that `family` reads."""
         frozen = shallow_copy(encoder).eval()
-        place(frozen, self.device, dtype or fastest_dtype(self.device))
+        place(frozen, self.device, dtype or self.dtype)
         return LayerInputs(Embedded(frozen, self.windows(family), self.device), allocate=self._on_disk)
 
     def frozen(self, family: TransformerFamily) -> States:

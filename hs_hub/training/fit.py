@@ -1,6 +1,5 @@
 """One call of `Trainer` on a member, from hidden states that may have been computed beforehand."""
 
-import os
 import shutil
 import time
 from contextlib import nullcontext
@@ -14,7 +13,7 @@ from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArgu
 from transformers.trainer import TRAINER_STATE_NAME
 
 from ..errors import HsHubError, InputError
-from ..members.encoders import fastest_dtype, quietly
+from ..members.encoders import quietly
 from ..members.hidden_states import Frozen, States
 from ..members.modeling import Member
 from ..members.storage import WEIGHTS, first_line
@@ -89,14 +88,6 @@ class _Collator:
         }
 
 
-def _mixed_precision(device: torch.device) -> dict[str, bool]:
-    """The launcher's choice. Its `no` is also what it says when not asked, so that leaves the device's best."""
-    asked = os.environ.get("ACCELERATE_MIXED_PRECISION")
-    if asked in ("bf16", "fp16"):
-        return {asked: True}
-    return {"bf16": fastest_dtype(device) == torch.bfloat16}
-
-
 def _arguments(context: TrainingContext, schedule: Schedule, **settings: Any) -> TrainingArguments:
     ours: dict[str, Any] = {
         "num_train_epochs": schedule.epochs,
@@ -107,6 +98,8 @@ def _arguments(context: TrainingContext, schedule: Schedule, **settings: Any) ->
         "weight_decay": 0.0,
         "optim": "adamw_torch_fused",
         "use_cpu": context.device.type == "cpu",
+        "bf16": context.dtype == torch.bfloat16,
+        "fp16": context.dtype == torch.float16,
         "dataloader_pin_memory": False,
         "remove_unused_columns": False,
         "prediction_loss_only": True,
@@ -117,13 +110,12 @@ def _arguments(context: TrainingContext, schedule: Schedule, **settings: Any) ->
         "report_to": "none",
         "disable_tqdm": True,
     }
-    precision: dict[str, Any] = (
-        {} if context.recipe.trainer.keys() & {"bf16", "fp16"} else _mixed_precision(context.device)
-    )
     try:
-        arguments = TrainingArguments(**ours | precision | settings | context.recipe.trainer)
+        arguments = TrainingArguments(**ours | settings | context.recipe.trainer)
     except (TypeError, ValueError) as error:
         raise InputError(f"The recipe's [trainer] won't do: {first_line(error)}.") from error
+    if context.dtype == torch.float32:  # `bf16 = false` alone would leave the launcher's choice in force
+        arguments.mixed_precision = "no"
     arguments._n_gpu = min(arguments.n_gpu, 1)  # with more in sight, Trainer would wrap the member in DataParallel
     return arguments
 

@@ -61,7 +61,8 @@ def describe(context: TrainingContext, corpora: Corpora, pending: dict[str, int]
     ]
     if texts := texts_to_distil(context, pending):
         lines.append(f"  student for mode fast: {texts:,} texts, once the members are finished")
-    lines.append(f"  device: {device.type}, in {processes} process{'es' * (processes > 1)}")
+    precision = str(context.dtype).removeprefix("torch.")
+    lines.append(f"  device: {device.type}, {precision}, in {processes} process{'es' * (processes > 1)}")
     if needed := _bytes_needed(context, pending):
         lines.append(f"  disk: about {naturalsize(needed)}")
         if device.type == "cpu":

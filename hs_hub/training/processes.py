@@ -1,4 +1,4 @@
-"""Several processes under `accelerate launch`, each training members of its own."""
+"""What `accelerate launch` decides: the device, the precision, and the processes that share out the members."""
 
 import json
 import os
@@ -8,11 +8,17 @@ from typing import Any
 import joblib
 import torch
 import torch.distributed
+from accelerate import PartialState
+from accelerate.utils import get_cpu_distributed_information, parse_flag_from_env
 
-from ..members.encoders import best_device
+from ..errors import InputError
+from ..members.encoders import fastest_dtype
 
 # With these set, Trainer would average all processes into one model.
 LAUNCH_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+# `accelerate launch` always sets this one.
+PRECISION_VARIABLE = "ACCELERATE_MIXED_PRECISION"
+PRECISIONS = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 PATIENCE = timedelta(days=20)
 
 
@@ -20,13 +26,17 @@ class Processes:
     """This process's place among the others. They exchange a few messages, and the rest through the run's folder."""
 
     def __init__(self) -> None:
-        self.rank, self.count = 0, 1
+        # Not from `PartialState`, whose process group would tie the members' Trainers together.
+        launch = get_cpu_distributed_information()
+        can_meet = "MASTER_ADDR" in os.environ
+        self.rank: int = launch.rank if can_meet else 0
+        self.count: int = launch.world_size if can_meet else 1
         self._store: Any = None
         self._runs_finished = 0  # an experiment trains several runs, and each has messages of its own
-        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            self._store, self.rank, self.count = next(torch.distributed.rendezvous("env://", timeout=PATIENCE))
-        _keep_one_gpu(int(os.environ.get("LOCAL_RANK", 0)))
-        _use_own_cores(int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+        if self.count > 1:
+            self._store = next(torch.distributed.rendezvous("env://", self.rank, self.count, timeout=PATIENCE))[0]
+        _keep_one_gpu(launch.local_rank)
+        _use_own_cores(launch.local_world_size)
         for name in LAUNCH_VARIABLES:
             os.environ.pop(name, None)
 
@@ -53,7 +63,7 @@ class Processes:
 
 def _use_own_cores(local_processes: int) -> None:
     """Unless told a number, `accelerate launch` gives each process one thread, however many cores lie idle."""
-    if "ACCELERATE_MIXED_PRECISION" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1":
+    if PRECISION_VARIABLE in os.environ and os.environ.get("OMP_NUM_THREADS") == "1":
         torch.set_num_threads(max(1, joblib.cpu_count(only_physical_cores=True) // local_processes))
 
 
@@ -66,6 +76,14 @@ def _keep_one_gpu(local_rank: int) -> None:
 
 def training_device() -> torch.device:
     """The device that Trainer will use."""
-    if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true"):
-        return torch.device("cpu")
-    return best_device()
+    return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU")).device
+
+
+def training_dtype(device: torch.device, trainer: dict[str, Any]) -> torch.dtype:
+    """The precision that a recipe's `[trainer]` asks for, or else the launcher, or else the device's fastest."""
+    if named := trainer.keys() & PRECISIONS.keys():
+        return next((PRECISIONS[name] for name in named if trainer[name]), torch.float32)
+    asked = os.environ.get(PRECISION_VARIABLE)
+    if asked and asked not in PRECISIONS:
+        raise InputError(f"Members can't train in {asked}. Set --mixed_precision to one of: {', '.join(PRECISIONS)}.")
+    return PRECISIONS[asked] if asked else fastest_dtype(device)

@@ -15,15 +15,18 @@ from transformers import TrainerCallback
 from ..ensemble.configuration import EnsembleConfig
 from ..errors import HsHubError
 from ..evaluation.metrics import macro_f1
+from ..files.labels import LabelOptions
+from ..files.table import ReadOptions
 from .assemble import assemble, member_names
+from .base_encoder import BaseEncoder
 from .context import TrainingContext
-from .corpora import Corpora
+from .corpora import Corpora, read_corpora
 from .distil import with_student
 from .examples import Examples
 from .ngram_member import train_ngram
 from .plan import check_room, describe
 from .processes import Processes, training_device
-from .recipe import Recipe
+from .recipe import Recipe, load_recipe
 from .run_folder import RunFolder
 from .shared_stage import train_shared
 from .transformer_member import train_transformer
@@ -128,3 +131,37 @@ def train(
         for folder in (run.scratch, run.checkpoints):
             shutil.rmtree(folder, ignore_errors=True)
         return config
+
+
+def recipe_and_data(
+    recipe: str,
+    data: Sequence[str] = (),
+    *,
+    members: int | None = None,
+    encoder: str | None = None,
+    reading: ReadOptions | None = None,
+    labels: LabelOptions | None = None,
+) -> tuple[Recipe, Corpora]:
+    """A recipe by its name or file, as the options of `hs-hub train` change it, and its corpora."""
+    loaded = load_recipe(recipe)
+    if members is not None:
+        loaded = loaded.with_members(members)
+    corpora = read_corpora(loaded, data, reading, labels)
+    if encoder:
+        loaded = loaded.with_encoder(encoder, BaseEncoder.find(encoder, None).own_profile)
+    return loaded, corpora
+
+
+def train_recipe(
+    recipe: str,
+    output: Path | None = None,
+    *,
+    dry_run: bool = False,
+    callbacks: Sequence[TrainerCallback] = (),
+    **options: Any,
+) -> tuple[Path, EnsembleConfig | None]:
+    """`hs-hub train`, with the `options` of `recipe_and_data`. Returns the run's folder, and what `train` does."""
+    processes = Processes()  # before anything can start CUDA or read the launcher's variables
+    loaded, corpora = recipe_and_data(recipe, **options)
+    output = output or Path("runs", loaded.name)
+    return output, train(loaded, corpora, output, processes, dry_run=dry_run, callbacks=callbacks)

@@ -9,7 +9,6 @@ from safetensors.torch import load_file, save
 from torch import nn
 from transformers import set_seed
 
-from ..members.encoders import fastest_dtype
 from ..members.modeling import Member, SingleMember
 from ..members.outputs import FURTHER_OUTPUTS
 from ..members.packed import is_packed
@@ -85,7 +84,7 @@ def train_shared(context: TrainingContext, shared: Shared) -> None:
     set_seed(derive_seed(examples.seed, "shared"))
     member = SingleMember(context.member_config(family), adaptable(encoder, shared.adapted_layers, shared.rank))
     # Bfloat16, where the hardware has it, is as fast and rounds less.
-    in_int8 = shared.int8 and has_int8(context.device) and fastest_dtype(context.device) == torch.float32
+    in_int8 = shared.int8 and has_int8(context.device) and context.dtype == torch.float32
     in_int8 &= is_packed(encoder.config.model_type)
     if in_int8:
         freeze_in_int8(member.encoder)

@@ -15,7 +15,6 @@ from .voting import f1_by_size
 
 CURVE_POINTS = 200
 ERRORS_SHOWN = 10
-LONGEST_TEXT_SHOWN = 600
 
 
 def _precision_recall(evaluation: Evaluation) -> list[tuple[float, float]]:
@@ -31,7 +30,7 @@ def _worst_errors(evaluation: Evaluation, label: int) -> list[dict[str, Any]]:
     wrong = np.flatnonzero((data.hate == label) & (verdicts.is_hate != data.hate))
     probabilities = verdicts.hate_probability
     return [
-        {"id": data.ids[row], "text": data.texts[row][:LONGEST_TEXT_SHOWN], "probability": probabilities[row]}
+        {"id": data.ids[row], "text": data.texts[row], "probability": probabilities[row]}
         for row in wrong[np.argsort(-verdicts.confidence[wrong], kind="stable")][:ERRORS_SHOWN]
     ]
 
@@ -42,6 +41,7 @@ def _section(evaluation: Evaluation) -> dict[str, Any]:
     everyone_asked = logits[:, ~np.isnan(logits).any(axis=0)]
     return evaluation.summary | {
         "confusion": confusion(labels, verdicts.is_hate).reshape(2, 2).tolist(),
+        "threshold": float(verdicts.calibration.probability(np.array(verdicts.calibration.threshold))),
         "precision_recall": _precision_recall(evaluation),
         "reliability": [(said, seen) for said, seen, _ in reliability(labels, verdicts.hate_probability)],
         "sizes": f1_by_size(everyone_asked, labels, verdicts.vote.method, verdicts.calibration.threshold)
@@ -52,10 +52,10 @@ def _section(evaluation: Evaluation) -> dict[str, Any]:
     }
 
 
-def render_report(evaluations: Sequence[Evaluation], model: str) -> str:
+def render_report(evaluations: Sequence[Evaluation], model: str, mode: str) -> str:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )
     return environment.get_template("report.html").render(
-        model=model, labels=LABELS, sections=[_section(one) for one in evaluations if one.data.has_hate]
+        model=model, mode=mode, labels=LABELS, sections=[_section(one) for one in evaluations if one.data.has_hate]
     )

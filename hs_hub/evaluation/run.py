@@ -85,7 +85,8 @@ def evaluate(
         if file:
             write_whole(file, evaluations[-1].submission().encode(errors="replace"))
     if report:
-        write_whole(report, render_report(evaluations, Path(model_title(model)).name).encode(errors="replace"))
+        page = render_report(evaluations, Path(model_title(model)).name, classifier.mode)
+        write_whole(report, page.encode(errors="replace"))
     if record:
         config = with_results(classifier.config, [evaluation.summary for evaluation in evaluations])
         write_whole(Path(model, CONFIG), config.manifest(config.places))

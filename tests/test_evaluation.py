@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -12,7 +13,7 @@ from transformers import pipeline
 from hs_hub.evaluation.metrics import calibration_error, macro_f1, macro_f1_interval, paired_test
 from hs_hub.evaluation.published import standing
 from hs_hub.training import ngram_fit
-from hs_hub.training.adaptation import Goal
+from hs_hub.training.recalibration import Goal
 
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1))
@@ -67,9 +68,17 @@ def test_evaluate_with_slices_a_rival_predictions_and_a_report(cli, run, hub, wo
     ]
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert page.count("<svg") == 3 and "&lt;script&gt;" in page and "<script" not in page and "<b>" not in page
+    assert all(words in page for words in ("Mode full", "at the threshold", "perfect calibration", "Lead over rival"))
     assert "already exists" in cli("evaluate", data, "--model", run, *outputs, fails=True)
     hub.log.clear()
     assert "Task B, stereotype: macro-F1" in cli("evaluate", workshop.test_data, "--model", run) and hub.log == []
+
+
+def test_the_report_in_fast_says_what_it_leaves_out(cli, run, tmp_path):
+    data = write_csv(tmp_path / "a.csv", [{"text": f"{CALM} " * 40, "hs": 1}, {"text": HATE, "hs": 1}])
+    cli("evaluate", data, "--model", run, "--mode", "fast", "--report", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Mode fast" in page and "There is no chart" in page and re.search(r"\w ?…", page)
 
 
 def test_calibrate_writes_an_ensemble_that_meets_its_goal(cli, run, clf, tmp_path):

@@ -10,7 +10,7 @@ from hs_hub.ensemble.files import ensemble_code
 
 PACKAGE = Path(hs_hub.__file__).parent
 LEVELS = [
-    {"errors", "progress"},
+    {"errors", "interruption", "progress"},
     {"text"},
     {"members"},
     {"ensemble"},

@@ -1,13 +1,20 @@
 import asyncio
+import json
+import re
+import socket
 import subprocess
 import sys
+import threading
+import time
 
 import httpx2
 import pytest
 from huggingface_hub import InferenceClient
 from serving import served
 from tiny import CALM, HATE
+from transformers import pipeline
 
+from hs_hub.interruption import allow_interruption, interruptible
 from hs_hub.serving.app import create_app
 from hs_hub.serving.batcher import Batcher, QueueFull
 
@@ -40,7 +47,12 @@ def test_lists_explanations_health_and_docs(client):
     assert result["explanation"][0]["word"] == "schifo"
     assert client.post("/classify", json={"inputs": []}).json() == []
     assert client.get("/health").json()["members"] == 6
-    assert client.get("/openapi.json").json()["paths"].keys() == {"/classify", "/explain", "/health"}
+    assert client.get("/openapi.json").json()["paths"].keys() == {
+        "/classify",
+        "/explain",
+        "/health",
+        "/v1alpha1/comments:analyze",
+    }
 
 
 @pytest.mark.parametrize(
@@ -88,6 +100,58 @@ def test_waiting_requests_run_together_and_fail_alone():
     assert isinstance(zero, ZeroDivisionError) and isinstance(refused, QueueFull)
 
 
+class Endless:
+    """Stands in for a pipeline that never finishes a long text, so that nothing here depends on its speed."""
+
+    def __init__(self):
+        self.started, self.stopped = threading.Event(), threading.Event()
+
+    def __call__(self, texts, **_):
+        if len(texts[0]) < 1000:
+            return texts
+        self.started.set()
+        try:
+            while True:
+                time.sleep(0.005)
+                allow_interruption()
+        finally:
+            self.stopped.set()
+
+
+def sent(address, body, length=None):
+    """A connection that has sent a request, and waits."""
+    connection = socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])))
+    head = f"POST /classify HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(body)}\r\n\r\n"
+    connection.sendall((head + body).encode())
+    return connection
+
+
+def test_a_short_request_passes_long_ones_whose_work_stops_when_their_clients_leave():
+    endless, largest = Endless(), json.dumps({"inputs": ["casa " * 750] * 256})
+    with served(app := create_app(endless)) as address:
+        app.state.batcher.limit = 256
+        with sent(address, largest):
+            assert endless.started.wait(30)
+            with sent(address, largest):  # it fills the queue, but only for requests of its own size
+                assert httpx2.post(address, json={"inputs": "breve"}, timeout=30).json() == ["breve"]
+            assert not endless.stopped.is_set()
+        assert endless.stopped.wait(30)
+
+
+@pytest.mark.parametrize("mode", ["full", "fast"])
+def test_texts_classified_in_the_middle_of_another_change_neither(run, mode):
+    clf, long = pipeline("haspeede-ensemble", model=str(run), mode=mode), f"{CALM}. " * 40 + HATE
+    inner = []
+
+    def classify_another():
+        with interruptible(lambda: None):
+            inner.append(clf(CALM) if len(inner) % 50 == 0 else inner[0])
+
+    with interruptible(classify_another):
+        outer = clf(long)
+    assert outer == clf(long) and len(inner) > 50 and all(result == inner[0] for result in [*inner, clf(CALM)])
+
+
 def test_keys_and_hosts(client, clf, cli, monkeypatch):
     assert client.get("/health", headers={"Host": "other.example"}).status_code == 400
     with served(create_app(clf, api_key="segreto")) as address:
@@ -98,7 +162,7 @@ def test_keys_and_hosts(client, clf, cli, monkeypatch):
     assert "Set an API key" in cli("serve", "--host", "0.0.0.0", fails=True)
 
 
-def test_the_command_names_its_model_and_logs_no_text(run):
+def test_the_command_names_its_model_logs_no_text_and_ends_despite_a_stalled_request(run):
     command = [sys.executable, "-m", "hs_hub", "serve", "--port", "0", "--model", run]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8") as process:
         try:
@@ -109,8 +173,13 @@ def test_the_command_names_its_model_and_logs_no_text(run):
                 )
             ]
             assert "Licence: NONE STATED" in start[0] and "http://127.0.0.1:" in start[1]
-            for body in ({"inputs": HATE}, {"inputs": [HATE, 1]}):
-                httpx2.post(f"{start[1].split()[-1]}/classify?q=schifo", json=body, timeout=60)
+            address = start[1].split()[-1]
+            stalled = sent(address, "{", length=100)
+            for route in ("classify", "v1alpha1/comments:analyze"):
+                for body in ({"inputs": HATE}, {"inputs": [HATE, 1]}):
+                    httpx2.post(f"{address}/{route}?key=schifo", json=body, timeout=60)
         finally:
             process.terminate()
-        assert "schifo" not in process.stdout.read()
+        with stalled:
+            assert b" 503 " in stalled.recv(100)
+        assert not re.search("schifo|Traceback", process.stdout.read())

@@ -12,7 +12,10 @@ from .. import __version__
 from ..errors import HsHubError
 from .options import printable
 
-COMMANDS = ("classify", "explain", "score", "evaluate", "calibrate", "serve", "train", "experiment", "push", "export")
+COMMANDS = (
+    *("classify", "explain", "score", "review", "adapt", "evaluate", "calibrate", "serve"),
+    *("train", "experiment", "push", "export"),
+)
 
 
 class _Printer(logging.Handler):

@@ -1,12 +1,14 @@
-"""Adapt an ensemble's threshold and probabilities to your own labelled texts."""
+"""Fit an ensemble's threshold and probabilities to your own labelled texts."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from ..evaluation.metrics import calibration_error, confusion, macro_f1, macro_f1_interval
 from .options import add_model_options, add_reading_options, arguments_of
+
+if TYPE_CHECKING:
+    from ..training.recalibration import Predictions
 
 
 def share(value: str) -> float:
@@ -25,20 +27,26 @@ def add_options(parser: ArgumentParser) -> None:
     add_reading_options(parser, labelled=True)
 
 
-def _line(title: str, labels: np.ndarray, predicted: np.ndarray, probabilities: np.ndarray) -> str:
+def _line(title: str, answers: "Predictions") -> str:
+    labels, predicted, probabilities, _ = answers
     _, false_alarms, missed, caught = confusion(labels, predicted)
     low, high = macro_f1_interval(labels, predicted)
     return (
         f"{title:<24}macro-F1 {macro_f1(labels, predicted):.3f} ({low:.3f} to {high:.3f}), "
-        f"precision {caught / max(1, caught + false_alarms):.3f}, recall {caught / (caught + missed):.3f}, "
+        f"precision {caught / max(1, caught + false_alarms):.3f}, recall {caught / max(1, caught + missed):.3f}, "
         f"calibration error {calibration_error(labels, probabilities):.3f}"
     )
 
 
-def run(options: Namespace) -> None:
-    from ..training.adaptation import calibrate
+def print_comparison(before: "Predictions", after: "Predictions") -> None:
+    print(_line("Before:", before))
+    print(_line("After, cross-validated:", after))
 
-    before, after = calibrate(options.file, **arguments_of(options, "file"))
-    print(_line("Before:", before.labels, before.predicted, before.probabilities))
-    print(_line("After, cross-validated:", after.labels, after.predicted, after.probabilities))
-    print(f"Wrote {options.output}. Threshold: {after.threshold:.2f}, from {before.threshold:.2f}.")
+
+def run(options: Namespace) -> None:
+    from ..training.recalibration import calibrate
+
+    before, after = calibrate(**arguments_of(options))
+    print_comparison(before, after)
+    old, new = (answers.calibration.threshold for answers in (before, after))
+    print(f"Wrote {options.output}. Threshold: {new:.2f}, from {old:.2f}.")

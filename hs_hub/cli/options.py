@@ -13,9 +13,10 @@ from ..hub.modeling import Ensemble
 from ..pipeline import EnsemblePipeline
 
 
-def add_model_options(parser: ArgumentParser) -> None:
+def add_model_options(parser: ArgumentParser, *, with_mode: bool = True) -> None:
     parser.add_argument("--model", default="bundled", help="a folder or a Hub id (default: bundled)")
-    parser.add_argument("--mode", choices=MODES, default="full", help="default: full")
+    if with_mode:
+        parser.add_argument("--mode", choices=MODES, default="full", help="default: full")
     parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best at hand)")
 
 

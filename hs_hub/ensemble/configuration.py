@@ -10,12 +10,33 @@ from transformers import PreTrainedConfig
 from ..errors import HsHubError
 from ..members.configuration import LABELS
 from ..members.outputs import FURTHER_OUTPUTS
-from ..members.storage import COMMIT, CONFIG, FORMAT_VERSION, MEMBER_FILES, NAME, check_format, first_line, json_bytes
+from ..members.storage import (
+    COMMIT,
+    CONFIG,
+    CORRECTION,
+    FORMAT_VERSION,
+    MEMBER_FILES,
+    NAME,
+    STUDENT,
+    check_format,
+    first_line,
+    json_bytes,
+)
 from .calibration import Calibration
 from .vote import Vote
 
 TASK = "haspeede-ensemble"
-STORED = ("model_type", "format_version", "families", "voting", "hate", *FURTHER_OUTPUTS, "student", "about")
+STORED = (
+    "model_type",
+    "format_version",
+    "families",
+    "voting",
+    "hate",
+    *FURTHER_OUTPUTS,
+    "student",
+    "correction",
+    "about",
+)
 REMOTE_CODE = {
     "auto_map": {
         "AutoConfig": "configuration_ensemble.EnsembleConfig",
@@ -55,6 +76,7 @@ class EnsembleConfig(PreTrainedConfig):
         targets: Likewise, one for all the groups that hate may attack.
         student: For `fast`, or `None`: its file's `checksum`, the `fingerprint` of its `teacher`, the `host` member
             whose layers it reads, and whether the ensemble `bears_int8`.
+        correction: What `adapt` taught, or `None`: its file's `checksum`, and any `host` member whose vectors it reads.
         about: The recipe's name, the licence, the data's credits and the measured results.
     """
 
@@ -68,6 +90,7 @@ class EnsembleConfig(PreTrainedConfig):
     toxicity: dict[str, float] | None = None
     targets: dict[str, float] | None = None
     student: dict[str, Any] | None = None
+    correction: dict[str, Any] | None = None
     about: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -89,8 +112,11 @@ class EnsembleConfig(PreTrainedConfig):
                 Calibration(**{key: float(value) for key, value in calibration.items()})
             if self.student and not {"checksum", "teacher", "host"} <= self.student.keys():
                 raise ValueError("the student lacks its checksum, teacher or host")
-            if self.taught_student and self.taught_student["host"] not in [entry["name"] for entry in self.entries]:
+            names = [entry["name"] for entry in self.entries]
+            if self.taught_student and self.taught_student["host"] not in names:
                 raise ValueError("the student's host is no member")
+            if self.correction and ("checksum" not in self.correction or self.correction["host"] not in (None, *names)):
+                raise ValueError("the correction lacks its checksum, or its host is no member")
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise HsHubError(
                 f"The ensemble's {CONFIG} is not valid ({first_line(error)}). Restore it from a copy."
@@ -110,8 +136,18 @@ class EnsembleConfig(PreTrainedConfig):
         return Vote(**self.voting)
 
     @property
+    def calibration(self) -> Calibration:
+        return Calibration(**self.hate)
+
+    @property
     def threshold(self) -> float:
-        return Calibration(**self.hate).threshold
+        return self.calibration.threshold
+
+    @property
+    def weight_files(self) -> dict[str, str]:
+        """The checksums of the weights that belong to no member."""
+        entries = {STUDENT: self.student, CORRECTION: self.correction}
+        return {name: entry["checksum"] for name, entry in entries.items() if entry}
 
     @property
     def places(self) -> dict[str, dict[str, str]]:
@@ -124,13 +160,14 @@ class EnsembleConfig(PreTrainedConfig):
         return replace(self, about=about, **changes)
 
     def fingerprint(self) -> str:
-        """Changes with the members and the vote, which decide the margins."""
+        """Changes with the members, the vote and the correction, which decide the margins."""
         members = [(entry["name"], entry["files"]) for entry in self.entries]
-        return hashlib.sha256(json.dumps([members, self.sizes, asdict(self.vote)], sort_keys=True).encode()).hexdigest()
+        deciding = [members, self.sizes, asdict(self.vote), *filter(None, [self.correction])]
+        return hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()
 
     @property
     def taught_student(self) -> dict[str, Any] | None:
-        """The student's entry, unless other members or another vote taught it."""
+        """The student's entry, unless the margins have changed since it was taught."""
         return self.student if self.student and self.student["teacher"] == self.fingerprint() else None
 
     def manifest(self, places: dict[str, dict[str, str]] | None = None) -> bytes:

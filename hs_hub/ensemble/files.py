@@ -1,4 +1,4 @@
-"""Find an ensemble's manifest, members and student, in a folder or on the Hub, and check them."""
+"""Find an ensemble's manifest, members and other weights, in a folder or on the Hub, and check them."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +15,6 @@ from ..members.storage import (
     MEMBER_FILES,
     MEMBERS,
     SHARED,
-    STUDENT,
     TOKENIZER_CONFIG,
     checksum,
     download,
@@ -60,11 +59,12 @@ def _fetch(what: str, files: list[str], source: str, folder: Path, options: dict
         find_folder(what, source, files, options | {"revision": folder.parts[folder.parts.index("snapshots") + 1]})
 
 
-def _find_student(entry: dict[str, Any], source: str, folder: Path, options: dict[str, Any]) -> None:
-    _fetch("the student from", [STUDENT], source, folder, options)
-    file = inside(folder, STUDENT)
-    if not file.is_file() or checksum(file) != entry["checksum"]:
-        raise HsHubError(f"The student {file} is missing or fails its checksum. {REMEDY}")
+def _find_weights(name: str, expected: str, source: str, folder: Path, options: dict[str, Any]) -> None:
+    what = f"the {Path(name).stem}"
+    _fetch(f"{what} from", [name], source, folder, options)
+    file = inside(folder, name)
+    if not file.is_file() or checksum(file) != expected:
+        raise HsHubError(f"{what.capitalize()} {file} is missing or fails its checksum. {REMEDY}")
 
 
 def find_member(entry: dict[str, Any], source: str, folder: Path, options: dict[str, Any]) -> MemberFiles:
@@ -111,6 +111,6 @@ def find_ensemble(source: str, options: dict[str, Any]) -> tuple[EnsembleConfig,
     with ThreadPoolExecutor(PARALLEL_MEMBERS) as threads:
         found = threads.map(lambda entry: find_member(entry, source, folder, options), config.entries)
         members = list(tqdm(found, desc="Members", total=len(config.entries), delay=1, leave=False))
-    if config.student:
-        _find_student(config.student, source, folder, options)
+    for name, expected in config.weight_files.items():
+        _find_weights(name, expected, source, folder, options)
     return config, members, folder

@@ -16,7 +16,7 @@ from ..members.long_texts import join_windows
 from ..members.modeling import Member
 from ..members.ngrams import NgramMember
 from ..members.outputs import HATE, OUTPUTS
-from ..members.packed import is_packed
+from ..members.packed import depth_of, is_packed, pool
 from ..text.windows import WindowReader, Windows
 
 # What every member says of a text without words.
@@ -151,6 +151,18 @@ class Block:
         start, shared = self._start(files, member), self._shared.get((files.reader_key, files.trunk_key), LayerInputs())
         own = LayerInputs(*(states for layer, states in shared.by_layer.items() if layer < start.layer), start)
         return {layer: own.at(layer, member.encoder) for layer in layers}
+
+    @torch.inference_mode()
+    def vectors(self, files: MemberFiles) -> np.ndarray:
+        """Texts × width: the mean over each text's windows of the mean of a member's top layer."""
+        settings = files.config.encoder_settings
+        (top,) = self._along(files, [depth_of(settings)]).values()
+        windows = top.windows
+        by_window = np.zeros((len(windows.ids), settings["hidden_size"]), np.float32)
+        for batch in windows.batches(range(len(windows.ids)), batch_tokens(top.device)):
+            packed = top.take(batch)
+            by_window[batch] = pool(packed.pad(packed.hidden), packed.mask).cpu().numpy()
+        return np.array([by_window[own].sum(axis=0) / max(1, len(own)) for own in windows.of_text])
 
     def _window_logits(self, files: MemberFiles, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if files.is_ngram:

@@ -16,12 +16,13 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 from ..errors import HsHubError, InputError
 from ..members.encoders import fastest_dtype, loading_options
 from ..members.files import MemberFiles
-from ..members.outputs import OUTPUTS
+from ..members.outputs import HATE, OUTPUTS
 from ..members.quantisation import has_int8
 from ..members.remote_code import member_code, write_files
-from ..members.storage import CONFIG, MEMBERS, SEEN, SHARED, STUDENT, first_line, inside, new_folder
+from ..members.storage import CONFIG, CORRECTION, MEMBERS, SEEN, SHARED, STUDENT, first_line, inside, new_folder
 from ..text.splitting import groups
 from .configuration import EnsembleConfig
+from .correction import correction_features, load_correction, shifts
 from .files import ensemble_code, find_ensemble, resolve_model
 from .loaded_members import Block, EncodedTexts, LoadedMembers
 from .output import EnsembleOutput
@@ -31,7 +32,7 @@ from .vote import Vote
 
 MODES = ("full", "fast", "reference")
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
-IN_MEMORY = ("loaded", "student")
+IN_MEMORY = ("loaded", "student", "correction")
 # A block's hidden states stay in memory while members take turns over it.
 BLOCK_TEXTS = 1024
 BLOCK_CHARACTERS = 120_000
@@ -134,15 +135,25 @@ class Ensemble(PreTrainedModel):
     @cached_property
     def student(self) -> tuple[Student, MemberFiles] | None:
         """In mode `fast`, the student and the member whose layers it reads."""
-        entry, file = self.config.taught_student, self.student_file
+        entry, file = self.config.taught_student, self.weight_files.get(STUDENT)
         if not (self.mode == "fast" and entry and file):
             return None
         host = next(member for member in self.members if member.name == entry["host"])
         return Student.load(file, host.config.encoder_settings).to(self.device), host
 
+    @property
+    def correction_host(self) -> MemberFiles | None:
+        return next((one for one in self.members if one.name == (self.config.correction or {}).get("host")), None)
+
+    @cached_property
+    def correction(self) -> np.ndarray | None:
+        """The weights that `adapt` added."""
+        file = self.weight_files.get(CORRECTION)
+        return load_correction(file, self.correction_host) if file else None
+
     def load(self) -> Self:
-        """Put the members and the student in memory now, and not at the first text."""
-        _ = self.loaded, self.student
+        """Put all weights in memory now, and not at the first text."""
+        _ = self.loaded, self.student, self.correction
         return self
 
     def ask_members(
@@ -151,19 +162,31 @@ class Ensemble(PreTrainedModel):
         """Texts × members × OUTPUTS, for `rows` of the block and the members in `columns`."""
         draws = vote.draw(self.config.sizes)
         logits = np.full((len(block.texts), len(self.members), len(OUTPUTS)), np.nan, dtype=np.float32)
+        shift = np.zeros(len(block.texts))
+        if self.correction is not None and len(rows):
+            shift = shifts(correction_features(block, self.correction_host), self.correction)
         for column in columns:
             if not len(rows):
                 break
             member = self.members[column]
             logits[rows, column] = block.ask(member, rows)
+            logits[rows, column, HATE] += shift[rows]
             if not np.isfinite(logits[rows, column, 0]).all():
                 raise HsHubError(f"Member {member.name} gave no number in {self.dtype}. Try mode='reference'.")
             if stop_early:
                 rows = rows[~vote.settled(logits[rows, :, 0], draws, self.config.threshold)]
         return logits
 
-    def _columns(self, vote: Vote, everyone: bool) -> np.ndarray:
-        return np.arange(len(self.members)) if everyone else np.unique(vote.draw(self.config.sizes))
+    def ask_everyone(self, block: Block, vote: Vote) -> EnsembleOutput:
+        """Every member's answer for all of a block, drawn or not."""
+        logits = self.ask_members(block, np.arange(len(block.texts)), vote, np.arange(len(self.members)), False)
+        absent = StudentOutput.none(len(block.texts))
+        return EnsembleOutput(logits, absent.guesses, absent.member_weight, self.config, vote)
+
+    def _readers(self, vote: Vote) -> list[MemberFiles]:
+        """The members that must see the texts."""
+        drawn = [self.members[column] for column in np.unique(vote.draw(self.config.sizes))]
+        return [*drawn, *filter(None, [self.correction_host])]
 
     def blocks(self, texts: Iterable[str], size: int = BLOCK_TEXTS) -> Iterator[list[str]]:
         """Group texts into the blocks that suit this device and memory."""
@@ -172,20 +195,21 @@ class Ensemble(PreTrainedModel):
 
     def encode(self, texts: Sequence[str], vote: Vote, *, everyone: bool = False) -> EncodedTexts:
         """Tokenize a block of texts for the members that `vote` draws."""
-        return self.loaded.encode(texts, [self.members[column] for column in self._columns(vote, everyone)])
+        return self.loaded.encode(texts, self.members if everyone else self._readers(vote))
 
     def classify(self, encoded: EncodedTexts, vote: Vote, *, everyone: bool = False) -> EnsembleOutput:
         """Classify a block that `encode` gave for the same `vote`."""
-        columns = self._columns(vote, everyone)
-        members, may_skip = [self.members[column] for column in columns], self.mode == "fast" and not everyone
-        if may_skip and vote == self.config.vote and self.student:
+        if everyone:
+            return self.ask_everyone(Block(self.loaded, encoded, self.members), vote)
+        members, columns = self._readers(vote), np.unique(vote.draw(self.config.sizes))
+        if vote == self.config.vote and self.student:
             student, host = self.student
             block = Block(self.loaded, encoded, members, host, student.layers)
             answer = student.answer(block.stops, self.config.threshold, host.config.harmless_logit)
             block.presumed[host.reader_key] = answer.sure_windows
         else:
             block, answer = Block(self.loaded, encoded, members), StudentOutput.none(len(encoded.texts))
-        stop_early = may_skip and vote.method != "soft"
+        stop_early = self.mode == "fast" and vote.method != "soft"
         logits = self.ask_members(block, np.flatnonzero(answer.member_weight), vote, columns, stop_early)
         return EnsembleOutput(logits, answer.guesses, answer.member_weight, self.config, vote)
 
@@ -215,8 +239,9 @@ class Ensemble(PreTrainedModel):
         return inside(self.folder, SEEN) if self.folder and (self.folder / SEEN).is_file() else None
 
     @property
-    def student_file(self) -> Path | None:
-        return inside(self.folder, STUDENT) if self.folder and self.config.student else None
+    def weight_files(self) -> dict[str, Path]:
+        """Those of the student and the correction, by name."""
+        return {name: inside(self.folder, name) for name in self.config.weight_files} if self.folder else {}
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *_: Any, code: bool = True, **__: Any) -> None:
         """Write the ensemble and its members into a new or empty folder.
@@ -231,7 +256,7 @@ class Ensemble(PreTrainedModel):
                 member.copy_to(folder / MEMBERS / member.name, with_shared=not common)
                 write_files(member_code() if code and not member.is_ngram else {}, folder / MEMBERS / member.name)
             write_files(ensemble_code() if code else {}, folder)
-            for file in filter(None, (self.seen_file, self.student_file, common)):
+            for file in filter(None, (self.seen_file, *self.weight_files.values(), common)):
                 shutil.copyfile(file, folder / file.name)
             (folder / CONFIG).write_bytes(self.config.manifest())
 

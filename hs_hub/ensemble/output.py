@@ -57,7 +57,7 @@ class EnsembleOutput:
 
     @property
     def calibration(self) -> Calibration:
-        return Calibration(**self.config.hate)
+        return self.config.calibration
 
     @property
     def is_hate(self) -> np.ndarray:

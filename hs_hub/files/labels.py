@@ -58,6 +58,7 @@ class Labelled:
     targets: np.ndarray  # rows × TARGETS
     records: list[Record]
     mapping: str  # how the labels were read, for the user to see
+    skipped: int = 0  # rows without a label
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "Labelled":
         columns: Any = {name: [getattr(self, name)[row] for row in rows] for name in ("ids", "texts", "records")}
@@ -94,7 +95,9 @@ def _spelling(value: Any) -> str:
 def _label_column(table: Table, options: LabelOptions) -> str:
     if options.label_column:
         return table.column(options.label_column, "--label-column")
-    column = find_column(table.columns, LABEL_NAMES)
+    # Beside a hate_probability, a hate_label is the model's own answer.
+    is_scored = "hate_probability" in table.columns
+    column = find_column(table.columns, [name for name in LABEL_NAMES if not (is_scored and name == "hate_label")])
     if column is None:
         raise InputError(
             f"{table.name} has no label column; found {listing(table.columns)}. "
@@ -160,16 +163,19 @@ def read_test_set(table: Table, options: LabelOptions) -> Labelled:
     return read_labelled(table, options)
 
 
-def read_labelled(table: Table, options: LabelOptions | None = None) -> Labelled:
-    """Read every row of `table`. A label that is missing or not understood stops it, naming the line."""
+def read_labelled(table: Table, options: LabelOptions | None = None, *, skip_blank: bool = False) -> Labelled:
+    """Read the rows of `table`. A label that is not understood stops it, and so does a blank one unless skipped."""
     options = options or LabelOptions()
     column = _label_column(table, options)
     stereotype_column = find_column(table.columns, STEREOTYPE_NAMES)
     meanings = HATE_OR_NOT | (YES_OR_NO if plain_name(column) in LABEL_NAMES else {})
-    rows, hate, stereotype = list(table.rows()), [], []
+    rows, hate, stereotype, skipped = [], [], [], 0
     counts: Counter[tuple[str, int]] = Counter()
-    for row in rows:
+    for row in table.rows():
         value, where = lookup(row.record, column), table.where(row)
+        if skip_blank and _is_missing(value):
+            skipped += 1
+            continue
         if _is_missing(value):
             raise InputError(f"{where}: the label in {column!r} is missing. Fill it in, or delete the row.")
         spelling = _spelling(value)
@@ -182,9 +188,12 @@ def read_labelled(table: Table, options: LabelOptions | None = None) -> Labelled
         second = row.record.get(stereotype_column or "")
         if not _is_missing(second) and _spelling(second) not in YES_OR_NO:
             raise InputError(f"{where}: {second!r:.40} in {stereotype_column!r} is not a label. Use 0, 1 or nothing.")
+        rows.append(row)
         hate.append(label)
         stereotype.append(NO_LABEL if _is_missing(second) else YES_OR_NO[_spelling(second)])
         counts[spelling, label] += 1
+    if skipped and not rows:
+        raise InputError(f"{table.name} has no label in {column!r} yet. Fill some in, or name another --label-column.")
     data = _unlabelled(table, rows)
     if options.hate_value is not None and not any(hate):
         found = listing(spelling for spelling, _ in counts)
@@ -195,4 +204,5 @@ def read_labelled(table: Table, options: LabelOptions | None = None) -> Labelled
         f"{spelling} = {'hate' if label else 'not_hate'} ({count:,})"
         for (spelling, label), count in sorted(counts.items())
     )
-    return replace(data, hate=np.array(hate), stereotype=np.array(stereotype), mapping=f"{column.strip()}: {mapping}")
+    mapping = f"{column.strip()}: {mapping}" + f"; {skipped:,} rows without a label were skipped" * bool(skipped)
+    return replace(data, hate=np.array(hate), stereotype=np.array(stereotype), mapping=mapping, skipped=skipped)

@@ -1,5 +1,7 @@
 """Keep two jobs from writing to one place."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,3 +17,14 @@ def take_lock(path: Path, refusal: str) -> FileLock:
     except Timeout as error:
         raise HsHubError(refusal) from error
     return lock
+
+
+@contextmanager
+def locked(path: Path, refusal: str) -> Iterator[None]:
+    """Hold a lock beside `path`, and leave no file of it behind."""
+    lock = take_lock(Path(f"{path}.lock"), refusal)
+    try:
+        yield
+    finally:
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)

@@ -26,8 +26,9 @@ def reading_hashes(texts: Iterable[str]) -> np.ndarray:
     return text_hashes(map(prepare_text, texts))
 
 
-def save_seen(texts: Iterable[str], path: Path) -> None:
-    write_whole(path, save({"hashes": np.unique(reading_hashes(texts))}))
+def save_seen(texts: Iterable[str], path: Path, earlier: Path | None = None) -> None:
+    known = load_file(earlier)["hashes"] if earlier else np.array([], dtype="<i8")
+    write_whole(path, save({"hashes": np.union1d(known, reading_hashes(texts))}))
 
 
 def were_seen(texts: Iterable[str], path: Path) -> np.ndarray:

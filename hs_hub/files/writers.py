@@ -62,7 +62,7 @@ class Output:
                 f"and {len(table.columns):,}. Write CSV or Parquet."
             )
         for row in table.rows():
-            if any(len(_as_text(cell)) > EXCEL_CELL for cell in row.record.values()):
+            if any(len(as_text(cell)) > EXCEL_CELL for cell in row.record.values()):
                 raise InputError(
                     f"{table.where(row)}: an Excel cell holds {EXCEL_CELL:,} characters. Write CSV or Parquet."
                 )
@@ -72,8 +72,17 @@ def _as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return "" if value is None else _as_json(value) if isinstance(value, dict | list | bool) else str(value)
+
+
+def escaped(cell: str, is_text: bool) -> str:
+    """With an apostrophe in front, where a spreadsheet would otherwise run it as a formula."""
+    return f"'{cell}" if cell.startswith(FORMULA_STARTS) and (is_text or not NEGATIVE_NUMBER.fullmatch(cell)) else cell
+
+
+def unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell.startswith(FORMULA_STARTS, 1) else cell
 
 
 @contextmanager
@@ -98,10 +107,7 @@ def _delimited(output: Output, file: IO[bytes]) -> Iterator[Write]:
     def field(value: Any, is_text: bool) -> str:
         if isinstance(value, float) and delimiter == ";":
             return str(value).replace(".", ",")
-        text = _as_text(value)
-        return (
-            f"'{text}" if text.startswith(FORMULA_STARTS) and (is_text or not NEGATIVE_NUMBER.fullmatch(text)) else text
-        )
+        return escaped(as_text(value), is_text)
 
     def write(rows: list[Row], results: list[list[Any]]) -> None:
         for row, result in zip(rows, results, strict=True):
@@ -161,7 +167,7 @@ def _parquet(output: Output, file: IO[bytes]) -> Iterator[Write]:
     def array(values: tuple[Any, ...], kind: Any) -> Any:
         if kind == pyarrow.string():
             values = tuple(
-                None if value is None else _as_text(value).encode(errors="backslashreplace") for value in values
+                None if value is None else as_text(value).encode(errors="backslashreplace") for value in values
             )
         return pyarrow.array(values, kind)
 
@@ -194,7 +200,7 @@ def _workbook(output: Output, file: IO[bytes]) -> Iterator[Write]:
             dated = isinstance(value, datetime.date) and getattr(value, "tzinfo", None) is None and value.year >= 1900
             if exact or dated or (isinstance(value, float) and math.isfinite(value)):
                 sheet.write(number, column, value)
-            elif text := _as_text(value).encode(errors="backslashreplace").decode():
+            elif text := as_text(value).encode(errors="backslashreplace").decode():
                 if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would pass this on as XML
                     sheet.write_rich_string(number, column, text[0], text[1], text[2:])
                 else:

@@ -15,7 +15,7 @@ from ..ensemble.modeling import Ensemble
 from ..errors import HsHubError, InputError
 from ..members.ngrams import holds_training_texts
 from ..members.remote_code import member_code
-from ..members.storage import CONFIG, MEMBER_FILES, STUDENT, first_line
+from ..members.storage import CONFIG, CORRECTION, MEMBER_FILES, STUDENT, first_line
 from .cards import ensemble_card, member_card
 from .retry import with_retries
 
@@ -46,8 +46,7 @@ def _ensemble_upload(ensemble: Ensemble, repo: str, commits: dict[str, str]) -> 
     repos = _member_repos(ensemble, repo)
     places = {name: {"repo": member_repo, "revision": commits[member_repo]} for name, member_repo in repos.items()}
     written = {CONFIG: ensemble.config.manifest(places), "README.md": ensemble_card(ensemble, repo, repos)}
-    student = {STUDENT: ensemble.student_file} if ensemble.student_file else {}
-    return Upload(repo, {**ensemble_code(), **student, **written})
+    return Upload(repo, {**ensemble_code(), **ensemble.weight_files, **written})
 
 
 def plan_push(ensemble: Ensemble, repo: str, *, allow_training_texts: bool = False) -> list[Upload]:
@@ -104,7 +103,7 @@ class _Publisher:
         if info is None:
             self.retrying(f"create {repo}", partial(self.api.create_repo, repo, private=not self.public, exist_ok=True))
         present = {sibling.rfilename for sibling in (info and info.siblings) or []}
-        stale = sorted(present.intersection((*MEMBER_FILES, STUDENT)) - upload.files.keys())
+        stale = sorted(present.intersection((*MEMBER_FILES, STUDENT, CORRECTION)) - upload.files.keys())
 
         def commit() -> str:
             additions = [CommitOperationAdd(name, content) for name, content in upload.files.items()]

@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.special import expit
 from transformers import PreTrainedConfig
 
+from ..interruption import allow_interruption
 from ..text.profiles import prepare_text
 from ..text.splitting import overlapping
 from .files import MemberFiles
@@ -160,6 +161,7 @@ class NgramMember:
         logits = np.full((len(windows), len(OUTPUTS)), np.nan, dtype=np.float32)
         with self.files.reading():
             for start in range(0, len(windows), CHUNK):
+                allow_interruption()
                 matrix = self.features(windows[start : start + CHUNK])
                 for output, arrays in enumerate(self._outputs):
                     logits[start : start + CHUNK, output] = predict_logits(self.config.model, matrix, arrays)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..interruption import allow_interruption
 from .dropout import drop, drops_on_cpu
 
 PACKED_TYPES = ("bert", "xlm-roberta", "camembert")
@@ -119,6 +120,7 @@ def _filled(layer: Any, rows: Tensor) -> Tensor:
 
 
 def _run_layer(layer: Any, batch: Packed, hidden: Tensor, first_only: bool = False) -> Tensor:
+    allow_interruption()
     attention = layer.attention.self
     # Matrix products run in their weights' precision; sums and norms stay in float32.
     precision = attention.query.bias.dtype

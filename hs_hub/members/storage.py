@@ -31,7 +31,9 @@ TOKENIZER_CONFIG = "tokenizer_config.json"
 MEMBER_FILES = (CONFIG, WEIGHTS, ADAPTERS, SHARED, BASE, TOKENIZER, TOKENIZER_CONFIG)
 MEMBERS = "members"
 STUDENT = "student.safetensors"
+CORRECTION = "correction.safetensors"
 SEEN = "seen.safetensors"
+SCRATCH = ".partial-"
 
 NAME = re.compile(r"[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*")
 COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -137,7 +139,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def check_new_folder(target: Path) -> None:
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+    if target.exists() and (not target.is_dir() or any(not part.match(f"{SCRATCH}*") for part in target.iterdir())):
         raise HsHubError(f"{target} already exists and is not empty. Choose another folder, or remove it.")
 
 
@@ -146,7 +148,9 @@ def new_folder(target: Path) -> Iterator[Path]:
     """Fill a new or empty folder. Its config arrives last, so an unfinished one never loads."""
     check_new_folder(target)
     target.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=target, prefix=".partial-") as scratch:
+    for killed in target.glob(f"{SCRATCH}*"):
+        shutil.rmtree(killed)
+    with TemporaryDirectory(dir=target, prefix=SCRATCH) as scratch:
         yield Path(scratch)
         for part in sorted(Path(scratch).iterdir(), key=lambda part: part.name == CONFIG):
             part.rename(target / part.name)

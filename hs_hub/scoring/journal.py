@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import HsHubError
-from ..files.locks import take_lock
+from ..files.locks import locked
 from ..members.storage import remove_partial_files, write_whole
 from .columns import Results
 
@@ -22,15 +22,10 @@ class Journal:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        refusal = f"Another job is writing {self.output}. Wait for it, or choose another name."
-        lock = take_lock(Path(f"{self.path}.lock"), refusal)
-        try:
+        with locked(self.path, f"Another job is writing {self.output}. Wait for it, or choose another name."):
             remove_partial_files(self.output)
             remove_partial_files(self.path)
             yield
-        finally:
-            lock.release()
-            Path(lock.lock_file).unlink(missing_ok=True)
 
     def resume(self, identity: dict[str, Any]) -> None:
         """Count the rows that an earlier attempt at the same job finished."""

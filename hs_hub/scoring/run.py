@@ -95,7 +95,7 @@ def _job(options: ScoringOptions, file: str, target: Path | None) -> Job:
 def _identity(options: ScoringOptions, job: Job, ensemble: Ensemble) -> dict[str, Any]:
     config = ensemble.config
     deciding = [[entry["files"] for entry in config.entries], config.voting, config.hate, config.stereotype]
-    deciding += filter(None, (config.toxicity, config.targets))
+    deciding += filter(None, (config.toxicity, config.targets, config.correction))
     if options.mode == "fast" and config.student:
         deciding.append(config.student)
     return {

@@ -1,33 +1,24 @@
-"""The service's routes, in the Hugging Face inference format."""
+"""The service's routes, in the Hugging Face inference format and in Perspective's."""
 
-import json
 import secrets
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
-from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from starlette.exceptions import HTTPException as AnyHttpException
-from starlette.requests import ClientDisconnect
 
 from .. import __version__
-from ..errors import HsHubError, InputError
+from ..errors import InputError
 from ..pipeline import EnsemblePipeline
-from ..text.profiles import check_text
-from .batcher import Batcher, QueueFull
+from ..text.profiles import check_text, prepare_text
+from .batcher import Batcher
+from .perspective import PerspectiveError, analysis_reply, read_analysis
+from .web import LOOPBACK_NAMES, REFUSALS, json_reply, new_app, read_json_body, refusal, while_connected
 
-MAX_BODY_BYTES = 1_000_000
 MAX_TEXTS = 256
 MAX_EXPLAINED_TEXTS = 16
-PAGE = Path(__file__).with_name("page")
-PAGE_FILES = {
-    "/": ("index.html", "text/html"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/page.css": ("page.css", "text/css"),
-}
-PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 class Parameters(BaseModel):
@@ -47,20 +38,8 @@ class Question(BaseModel):
     parameters: Parameters | None = None
 
 
-def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
-    return Response(json.dumps(content), status, headers, "application/json")  # escaped, so half an emoji is no fault
-
-
 async def _read(request: Request, most_texts: int) -> tuple[list[str], dict[str, Any]]:
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                raise HTTPException(413, f"The body has over {MAX_BODY_BYTES:,} bytes. Send fewer texts at a time.")
-        payload = json.loads(body)
-    except (ValueError, RecursionError, ClientDisconnect) as error:
-        raise HTTPException(400, f'The body is not JSON ({error}). Send {{"inputs": "a text"}}.') from error
+    payload = await read_json_body(request, 'Send {"inputs": "a text"}.')
     if not isinstance(payload, dict) or "inputs" not in payload:
         raise InputError('The body has no "inputs". Send {"inputs": "a text"}, or a list of texts.')
     inputs = payload["inputs"] if isinstance(payload["inputs"], list) else [payload["inputs"]]
@@ -75,38 +54,49 @@ async def _read(request: Request, most_texts: int) -> tuple[list[str], dict[str,
     return texts, parameters.model_dump(exclude_none=True, exclude={"function_to_apply"})
 
 
-def _add_error_replies(app: FastAPI) -> None:
-    """As {"error": message}, which is what InferenceClient shows."""
-
-    def reply(_: Request, error: Exception) -> Response:
-        if isinstance(error, AnyHttpException):
-            return _json({"error": error.detail}, error.status_code, error.headers)
-        if isinstance(error, QueueFull):
-            return _json({"error": "Too many texts are waiting. Try again shortly."}, 429, {"Retry-After": "1"})
-        return _json({"error": str(error)}, 422 if isinstance(error, InputError) else 500)
-
-    for kind in (AnyHttpException, QueueFull, HsHubError):
-        app.add_exception_handler(kind, reply)
+def _is_key(given: str | None, api_key: str | None) -> bool:
+    return not api_key or secrets.compare_digest((given or "").encode(errors="replace"), api_key.encode())
 
 
-def _add_page(app: FastAPI, address: str, content: bytes, media_type: str) -> None:
-    app.get(address, include_in_schema=False)(lambda: Response(content, media_type=media_type, headers=PAGE_HEADERS))
+def _add_perspective(app: FastAPI, clf: EnsemblePipeline, batcher: Batcher, api_key: str | None) -> None:
+    async def answer(request: Request, key: str | None) -> dict[str, Any]:
+        if not _is_key(key, api_key):
+            if key:
+                raise PerspectiveError("API key not valid. Please pass a valid API key.", None)
+            raise PerspectiveError("The request is missing a valid API key.", None, 403)
+        payload = await read_json_body(request, 'Send {"comment": {"text": ...}, "requestedAttributes": {...}}.')
+        analysis = read_analysis(payload, request.headers.get("User-Agent", ""), clf.model.config.toxicity is not None)
+        (result,) = await while_connected(request, batcher.submit([analysis.comment.text], {"details": True}))
+        return analysis_reply(analysis, result)
+
+    @app.post("/v1alpha1/comments:analyze")
+    async def analyze(request: Request, bearer: Bearer, key: str | None = None) -> Response:
+        """TOXICITY and IDENTITY_ATTACK, as the Perspective API gave them. The scores are this model's own."""
+        try:
+            given = key or request.headers.get("X-Goog-Api-Key") or (bearer.credentials if bearer else None)
+            return json_reply(await answer(request, given))
+        except PerspectiveError as error:
+            return json_reply(error.body, error.status)
+        except REFUSALS as error:
+            message, status, headers = refusal(error)
+            translated = PerspectiveError(message, None, status)
+            return json_reply(translated.body, translated.status, headers)
 
 
 def create_app(clf: EnsemblePipeline, api_key: str | None = None, host: str = "127.0.0.1") -> FastAPI:
-    app = FastAPI(title="hs_hub", summary="Italian hate-speech detection", version=__version__, redoc_url=None)
-    batcher = app.state.batcher = Batcher(clf)
-    _add_error_replies(app)
-    for address, (name, media_type) in PAGE_FILES.items():
-        _add_page(app, address, (PAGE / name).read_bytes(), media_type)
-    if not api_key:
-        # Otherwise a web site could point its own name at this machine and use the service.
-        app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", "127.0.0.1", "[::1]", host])
+    def classify_texts(texts: list[str], **options: Any) -> list[Any]:
+        results = clf(texts, **options)
+        for text, result in zip(texts, results, strict=True) if options.get("explain") else ():
+            result["has_words"] = bool(prepare_text(text, "cased-2"))
+        return list(results)
 
-    async def authorise(
-        given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
-    ) -> None:
-        if api_key and not (given and secrets.compare_digest(given.credentials.encode(), api_key.encode())):
+    about = {"title": "hs_hub", "summary": "Italian hate-speech detection", "version": __version__}
+    app = new_app("check.html", ("*",) if api_key else (*LOOPBACK_NAMES, host), redoc_url=None, **about)
+    batcher = app.state.batcher = Batcher(classify_texts)
+    _add_perspective(app, clf, batcher, api_key)
+
+    async def authorise(bearer: Bearer) -> None:
+        if not _is_key(bearer.credentials if bearer else None, api_key):
             raise HTTPException(401, "Send the API key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})
 
     # The body is read by hand, to stop at its limit, so its schema is given by hand too.
@@ -122,14 +112,15 @@ def create_app(clf: EnsemblePipeline, api_key: str | None = None, host: str = "1
     async def classify(request: Request) -> Response:
         """For each text, its labels with their scores, the likelier first."""
         texts, options = await _read(request, MAX_TEXTS)
-        return _json(await batcher.submit(texts, {"top_k": None} | options))
+        return json_reply(await while_connected(request, batcher.submit(texts, {"top_k": None} | options)))
 
     @app.post("/explain", **route)
     async def explain(request: Request) -> Response:
         """For each text, its label, probability and votes, and the words that drove it, as spans of code points."""
         texts, options = await _read(request, MAX_EXPLAINED_TEXTS)
         options.pop("top_k", None)
-        return _json(await batcher.submit(texts, options | {"details": True, "explain": True}))
+        work = batcher.submit(texts, options | {"details": True, "explain": True})
+        return json_reply(await while_connected(request, work))
 
     @app.get("/health")
     async def health() -> dict[str, Any]:

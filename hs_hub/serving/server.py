@@ -1,15 +1,26 @@
-"""Load a model and serve it over HTTP."""
+"""Run the service, or the review queue, over HTTP."""
 
 import ipaddress
 import socket
 from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
 import torch
 
 from ..errors import HsHubError
+from ..files.decisions import Decisions
+from ..files.destinations import check_output
+from ..files.locks import locked
+from ..files.reader import read_table
+from ..files.table import ReadOptions
 from ..pipeline import EnsemblePipeline
+from .review_queue import ReviewQueue
 
 KEY_VARIABLE = "HS_HUB_API_KEY"
+# How long requests may go on after a signal.
+SHUTDOWN_SECONDS = 5
 
 
 def is_loopback(host: str) -> bool:
@@ -38,6 +49,23 @@ def _load_without_workers(load: Callable[[], EnsemblePipeline]) -> EnsemblePipel
         torch.set_num_threads(threads)
 
 
+def _check_installed() -> None:
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise HsHubError('This needs FastAPI and uvicorn. In the project\'s folder, run: pip install ".[serve]"')
+
+
+def _address(host: str, listener: socket.socket) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+
+def _run(app: Any, listener: socket.socket) -> None:
+    import uvicorn
+
+    # No access log: an address can carry the key, or a user's text.
+    config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS)
+    uvicorn.Server(config).run([listener])
+
+
 def serve(
     load: Callable[[], EnsemblePipeline],
     host: str,
@@ -48,18 +76,37 @@ def serve(
     """Serve the pipeline that `load` gives until a signal comes. `ready` is told the address once it can answer."""
     if not key and not is_loopback(host):
         raise HsHubError(f"On {host!r} other machines could use the service. Set an API key in {KEY_VARIABLE}.")
-    try:
-        import uvicorn
+    _check_installed()
+    from .app import create_app
 
-        from .app import create_app
-    except ImportError as error:
-        raise HsHubError(
-            'Serving needs FastAPI and uvicorn. In the project\'s folder, run: pip install ".[serve]"'
-        ) from error
     with listen(host, port) as listener:
         clf = _load_without_workers(load)
-        ready(clf, f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        # No access log: an address can carry a user's text.
-        uvicorn.Server(uvicorn.Config(create_app(clf, key, host), log_level="warning", access_log=False)).run(
-            [listener]
-        )
+        ready(clf, _address(host, listener))
+        _run(create_app(clf, key, host), listener)
+
+
+def review(
+    scored: Path,
+    output: Path | None = None,
+    *,
+    port: int = 0,
+    reading: ReadOptions | None = None,
+    load: Callable[[], EnsemblePipeline],
+    ready: Callable[[Path, str], None],
+) -> None:
+    """Serve `scored` as a work queue on loopback until a signal comes.
+
+    `load` gives the pipeline that marks words where the file lacks them. `ready` is told where the decisions go, and
+    the address.
+    """
+    _check_installed()
+    from .review_app import create_review_app
+
+    queue = ReviewQueue(read_table(scored, reading))
+    output = output or scored.with_name(f"{Path(scored.name.removesuffix('.gz')).stem}-decisions.csv")
+    check_output(output, True, str(scored))
+    refusal = f"Another review is writing {output}. Use its page, or choose another --output."
+    with listen("127.0.0.1", port) as listener, locked(output, refusal):
+        app = create_review_app(queue, Decisions(output), load)
+        ready(output, _address("127.0.0.1", listener))
+        _run(app, listener)

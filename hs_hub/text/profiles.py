@@ -16,6 +16,7 @@ import regex
 from preprocessor.defines import Patterns
 
 from ..errors import InputError
+from ..interruption import allow_interruption
 from .alphabets import plain_letters, without_lookalikes
 from .markup import strip_markup
 from .spelling import mend_words, unmask
@@ -189,6 +190,7 @@ def prepare_paragraphs(text: str, profile: str) -> list[str]:
         return []
     paragraphs: list[list[str]] = [[]]
     for before, line in pairwise(["", *lines]):
+        allow_interruption()
         # A line that takes up an unfinished sentence was only wrapped.
         if not (line.lstrip()[:1].islower() and before.strip() and before.rstrip()[-1] not in ".!?"):
             paragraphs.append([])

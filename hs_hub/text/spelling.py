@@ -6,6 +6,7 @@ from itertools import product
 
 from anyascii import anyascii
 
+from ..interruption import allow_interruption
 from .words import LATIN, frequency, split_run
 
 COMMON = 1e-6
@@ -62,10 +63,15 @@ def _rejoin(words: list[str]) -> list[str]:
     return joined
 
 
+def _mend_if_rare(word: re.Match[str]) -> str:
+    allow_interruption()
+    return word[0] if frequency(word[0].lower()) >= COMMON else _mend(word[0])
+
+
 def mend_words(line: str) -> str:
     """Known words stay as they are."""
     line = " ".join(_rejoin(UNDERSCORES.sub(" ", line).split()))
-    return LETTERS.sub(lambda word: word[0] if frequency(word[0].lower()) >= COMMON else _mend(word[0]), line)
+    return LETTERS.sub(_mend_if_rare, line)
 
 
 def _unmask(found: re.Match[str]) -> str:

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 from tokenizers.pre_tokenizers import WhitespaceSplit
 
 from ..errors import HsHubError
+from ..interruption import allow_interruption
 from .profiles import FIRST_PROFILES, prepare_paragraphs, prepare_text, sentences
 from .splitting import overlapping, packed
 
@@ -54,6 +55,7 @@ class Windows:
         for window in sorted(chosen, key=lambda window: len(self.ids[window])):
             if batch and (len(batch) + 1) * len(self.ids[window]) > tokens:
                 yield batch
+                allow_interruption()
                 batch = []
             batch.append(window)
         if batch:
@@ -103,6 +105,7 @@ class WindowReader:
         positions: dict[tuple[int, ...], int] = {}
         of_text = []
         for paragraphs, ids in zip(prepared, self._encode(list(map(" ".join, prepared))), strict=True):
+            allow_interruption()
             stretches = [ids[: self.max_tokens - 2]] * for_training + self._stretches(ids, paragraphs)
             windows = [(self._opening, *stretch, self._closing) for stretch in stretches]
             of_text.append([positions.setdefault(window, len(positions)) for window in windows])

@@ -1,107 +1,150 @@
-"""Fit an ensemble's threshold and probabilities to another domain, with no training."""
+"""Teach an ensemble a site's own comments and policy, with no other data and no training of its members."""
 
-from dataclasses import asdict, dataclass, replace
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryDirectory
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold
+from safetensors.numpy import save
+from scipy import sparse
+from sklearn.model_selection import KFold
 
-from ..ensemble.calibration import Calibration, fit_calibration, threshold_curve
+from ..ensemble.correction import PROFILE, correction_features, shifts
+from ..ensemble.loaded_members import Block
 from ..ensemble.modeling import Ensemble
 from ..errors import InputError
-from ..evaluation.metrics import macro_f1, macro_f1_interval
+from ..evaluation.metrics import macro_f1
 from ..evaluation.run import introduce
-from ..files.labels import Labelled, LabelOptions, read_labelled
+from ..files.labels import Labelled, LabelOptions, read_labelled, read_unlabelled
 from ..files.reader import read_table
-from ..files.seen import reading_hashes
+from ..files.seen import save_seen, text_hashes
+from ..files.sources import open_source
 from ..files.table import ReadOptions
-from ..members.storage import check_new_folder
+from ..files.writers import unescaped
+from ..members.files import MemberFiles
+from ..members.storage import CORRECTION, SEEN, check_new_folder, checksum
+from ..progress import progress
+from ..text.profiles import prepare_text
+from .correction_fit import Answered, fit_correction
+from .recalibration import FOLDS, Predictions
+from .recipe import RECIPES
 
-FEWEST_TEXTS = 100
-FEWEST_OF_A_CLASS = 10
-FOLDS = 5
+logger = logging.getLogger(__name__)
+
+FEWEST_TEXTS = 20
+MOST_TEXTS = 50_000
+# The package's written examples. Some of them keep their old answers, which holds what the ensemble knew in place.
+ANCHOR_FOLDERS = ("examples", "pairs", "implicit")
+ANCHORS = 1500
+CREDIT = "Texts labelled by whoever adapted the model."
 
 
 @dataclass(frozen=True)
-class Goal:
-    """The best macro-F1, unless a precision or a recall of hate is named."""
+class Adaptation:
+    """The answers on the taught texts: `before`, cross-validated `after`, and how many the result gets right."""
 
-    precision: float | None = None
-    recall: float | None = None
-
-    def fit(self, margins: np.ndarray, labels: np.ndarray) -> Calibration:
-        calibration = fit_calibration(margins, labels)
-        curve = threshold_curve(margins, labels)
-        if self.recall is not None:
-            return replace(calibration, threshold=float(curve["threshold"][curve["recall"] >= self.recall].max()))
-        if self.precision is not None:
-            # A fold may fall short of what all the texts reach; its best is then what gets measured.
-            enough = curve["precision"] >= min(self.precision, curve["precision"].max())
-            return replace(calibration, threshold=float(curve["threshold"][enough].min()))
-        return calibration
+    before: Predictions
+    after: Predictions
+    learnt: int
 
 
-def check_sample(data: Labelled) -> None:
-    distinct = data.hate[np.unique(reading_hashes(data.texts), return_index=True)[1]]
-    if len(data.texts) < FEWEST_TEXTS or np.bincount(distinct, minlength=2).min() < FEWEST_OF_A_CLASS:
+def _distinct(tables: list[Labelled]) -> tuple[list[str], np.ndarray]:
+    """The texts that have words. Of those that read alike, the last counts, as a later decision overrules."""
+    by_reading = {
+        prepare_text(text, PROFILE): (text, label)
+        for table in tables
+        for text, label in zip(map(unescaped, table.texts), table.hate, strict=True)
+    }
+    by_reading.pop("", None)
+    if not FEWEST_TEXTS <= len(by_reading) <= MOST_TEXTS:
         raise InputError(
-            f"{data.name} has {len(data.texts)} texts ({data.mapping}). Calibration needs at least {FEWEST_TEXTS}, "
-            f"with {FEWEST_OF_A_CLASS} different ones of each class. Label more."
+            f"There are {len(by_reading):,} different labelled texts in {', '.join(table.name for table in tables)}. "
+            f"Give from {FEWEST_TEXTS} to {MOST_TEXTS:,}."
         )
+    texts, labels = zip(*by_reading.values(), strict=True)
+    return list(texts), np.array(labels)
 
 
-def adapt(data: Labelled, margins: np.ndarray, goal: Goal) -> tuple[Calibration, np.ndarray, np.ndarray]:
-    """The calibration from all texts, and each text's label and probability as fitted on the other folds."""
-    best = threshold_curve(margins, data.hate)["precision"].max()
-    if goal.precision is not None and best < goal.precision:
-        raise InputError(
-            f"No threshold reaches a precision of {goal.precision} on {data.name}. Ask for {best:.2f} or less."
-        )
-    predicted, probabilities = np.zeros(len(margins), dtype=bool), np.zeros(len(margins))
-    folds = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0)
-    for train, test in folds.split(margins, data.hate, reading_hashes(data.texts)):
-        fitted = goal.fit(margins[train], data.hate[train])
-        predicted[test], probabilities[test] = margins[test] >= fitted.threshold, fitted.probability(margins[test])
-    return goal.fit(margins, data.hate), predicted, probabilities
+def _anchor_texts() -> list[str]:
+    tables = [table for folder in ANCHOR_FOLDERS for table in open_source(str(RECIPES / folder), "train")]
+    texts = [text for table in tables for text in read_unlabelled(table).texts]
+    return [texts[row] for row in text_hashes(texts).argsort(kind="stable")[:ANCHORS]]
 
 
-class Predictions(NamedTuple):
-    labels: np.ndarray
-    predicted: np.ndarray
-    probabilities: np.ndarray
-    threshold: float
+def _host(ensemble: Ensemble) -> MemberFiles | None:
+    """The member whose vectors are read. The fewer layers it has of its own, the less they cost."""
+    if ensemble.config.correction:
+        return ensemble.correction_host
+    transformers = [member for member in ensemble.members if not member.is_ngram]
+    return max(transformers, key=lambda member: member.config.first_adapted_layer or 0, default=None)
 
 
-def calibrate(
-    file: str,
+def _answered(ensemble: Ensemble, host: MemberFiles | None, texts: list[str], title: str) -> Answered:
+    vote, features, margins = ensemble.config.vote, [], []
+    for some in ensemble.blocks(progress(texts, title)):
+        block = Block(ensemble.loaded, ensemble.encode(some, vote, everyone=True), ensemble.members)
+        margins.append(ensemble.ask_everyone(block, vote).margins - ensemble.config.threshold)
+        features.append(correction_features(block, host))
+    return Answered(sparse.csr_array(sparse.vstack(features)), np.concatenate(margins))
+
+
+def _cross_validated(taught: Answered, labels: np.ndarray, anchors: Answered) -> np.ndarray:
+    margins = taught.margins.copy()
+    for train, test in KFold(FOLDS, shuffle=True, random_state=0).split(labels):
+        margins[test] += shifts(taught.features[test], fit_correction(taught.take(train), labels[train], anchors))
+    return margins
+
+
+def _predictions(ensemble: Ensemble, labels: np.ndarray, margins: np.ndarray) -> Predictions:
+    calibration = ensemble.config.calibration
+    return Predictions(labels, margins >= 0, calibration.probability(margins + calibration.threshold), calibration)
+
+
+def _save(ensemble: Ensemble, host: MemberFiles | None, weights: np.ndarray, texts: list[str], output: Path) -> None:
+    if ensemble.correction is not None:
+        weights = np.concatenate([ensemble.correction, weights])
+    with TemporaryDirectory() as scratch:
+        for file in ensemble.weight_files.values():
+            shutil.copyfile(file, Path(scratch, file.name))
+        Path(scratch, CORRECTION).write_bytes(save({"weights": weights}))
+        save_seen(texts, Path(scratch, SEEN), ensemble.seen_file)
+        entry = {"checksum": checksum(Path(scratch, CORRECTION)), "host": host and host.name}
+        config = ensemble.config.without_results(correction=entry)
+        credits = list(dict.fromkeys([*config.about.get("data", []), CREDIT]))
+        config = replace(config, about=config.about | {"data": credits})
+        Ensemble(config, ensemble.members, Path(scratch)).save_pretrained(output)
+
+
+def adapt(
+    files: Sequence[str],
     output: Path,
     model: str = "bundled",
     *,
-    mode: str = "full",
     device: str | None = None,
-    precision: float | None = None,
-    recall: float | None = None,
     reading: ReadOptions | None = None,
     labels: LabelOptions | None = None,
-) -> tuple[Predictions, Predictions]:
-    """Write the recalibrated ensemble. Returns its answers before and, cross-validated, after."""
+) -> Adaptation:
+    """Write `model`, adapted to the labelled rows of `files`, unless cross-validation finds that it would be worse."""
     check_new_folder(output)
-    data = read_labelled(read_table(file, reading), labels)
-    check_sample(data)
-    ensemble = Ensemble.from_pretrained(model, device_map=device or "auto").with_settings(mode)
-    introduce(data, ensemble)
-    before = ensemble.predict(data.texts, everyone=True)  # in mode fast, margins are exact only near the old threshold
-    calibration, predicted, probabilities = adapt(data, before.margins, Goal(precision, recall))
-    config = ensemble.config.without_results(hate=asdict(calibration))
-    estimate = {
-        "texts": len(data.texts),
-        "macro_f1": macro_f1(data.hate, predicted),
-        "interval": macro_f1_interval(data.hate, predicted),
-    }
-    config.about["tests"] = {"Calibration texts, cross-validated": {"hate": estimate}}
-    Ensemble(config, ensemble.members, ensemble.folder).save_pretrained(output)
-    return (
-        Predictions(data.hate, before.is_hate, before.hate_probability, ensemble.config.threshold),
-        Predictions(data.hate, predicted, probabilities, calibration.threshold),
-    )
+    tables = [read_labelled(read_table(file, reading), labels, skip_blank=True) for file in files]
+    texts, hate = _distinct(tables)
+    ensemble = Ensemble.from_pretrained(model, device_map=device or "auto")
+    for table in tables:
+        introduce(table, ensemble)
+    host = _host(ensemble)
+    taught = _answered(ensemble, host, texts, "Your texts")
+    anchors = _answered(ensemble, host, _anchor_texts(), "Texts that keep their answers")
+    before = _predictions(ensemble, hate, taught.margins)
+    after = _predictions(ensemble, hate, _cross_validated(taught, hate, anchors))
+    old, new = (macro_f1(hate, answers.predicted) for answers in (before, after))
+    if new < old:
+        raise InputError(
+            f"Adapting would lower macro-F1 on these {len(texts):,} texts from {old:.3f} to {new:.3f}, "
+            "cross-validated, so nothing was written. Keep the model as it is, or label more texts."
+        )
+    weights = fit_correction(taught, hate, anchors)
+    _save(ensemble, host, weights, texts, output)
+    return Adaptation(before, after, int(((taught.margins + shifts(taught.features, weights) >= 0) == hate).sum()))

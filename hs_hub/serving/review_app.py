@@ -9,6 +9,7 @@ from typing import Any, Literal
 from fastapi import FastAPI, HTTPException, Request, Response
 from pydantic import BaseModel, Field
 
+from ..ensemble.explanation import explain
 from ..errors import HsHubError
 from ..files.decisions import Decisions
 from ..pipeline import EnsemblePipeline
@@ -43,11 +44,13 @@ def _explainer(load: Callable[[], EnsemblePipeline]) -> Callable[..., list[Any]]
             logger.warning("Words can't be marked. %s", error)
             return None
 
-    def explain(texts: list[str], **options: Any) -> list[Any]:
-        clf = loaded()
-        return clf(texts, **options) if clf else [None] * len(texts)
+    def reasons(text: str) -> dict[str, Any] | None:
+        if (clf := loaded()) is None:
+            return None
+        words = explain(clf.model, text, True, clf.model.config.vote)  # those that point to hate, whatever the label
+        return {"explanation": words, "targets": clf(text, details=True)[0]["targets"]}
 
-    return explain
+    return lambda texts, **_: list(map(reasons, texts))
 
 
 def create_review_app(queue: ReviewQueue, decisions: Decisions, load: Callable[[], EnsemblePipeline]) -> FastAPI:
@@ -80,7 +83,7 @@ def create_review_app(queue: ReviewQueue, decisions: Decisions, load: Callable[[
     async def explanation(place: int, request: Request) -> Response:
         check(place)
         texts = [queue.comments[place].text[:MAX_CHARACTERS]]
-        (result,) = await while_connected(request, batcher.submit(texts, {"details": True, "explain": True}))
+        (result,) = await while_connected(request, batcher.submit(texts, {"explain": True}))
         return json_reply(result)
 
     return app

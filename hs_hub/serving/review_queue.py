@@ -114,7 +114,7 @@ class ReviewQueue:
             "probability": comment.probability,
             "toxicity": _probability(self._score(comment.record, "toxicity_probability")),
             "target": target if target in TARGETS else None,
-            "words": self._unescaped(as_text(words)).split() if "top_words" in self._columns else None,
+            "words": self._unescaped(as_text(words)).split() or None,
             "columns": [
                 [name, cell if len(cell) <= LONGEST_CELL_SHOWN else f"{cell[:LONGEST_CELL_SHOWN]}…"]
                 for name, cell in self._cells(comment).items()

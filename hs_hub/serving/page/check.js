@@ -1,5 +1,5 @@
 // The page of `hs-hub serve`.
-import { $, KINDS, ask, element, reasonsIn, showProblem, translatePage, verdictOn } from "./common.js";
+import { $, KINDS, ask, element, showProblem, targetIn, translatePage, verdictOn } from "./common.js";
 import { say } from "./messages.js";
 
 let running = new AbortController();
@@ -11,7 +11,8 @@ function judged(result) {
     doubtful: result.review,
     probability: result.hate_probability,
     toxicity: result.toxicity_probability,
-    ...reasonsIn(result),
+    // Only words that point to hate are marked.
+    ...(result.label === "hate" && { spans: result.explanation, target: targetIn(result) }),
   };
 }
 

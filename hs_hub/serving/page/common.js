@@ -53,11 +53,9 @@ export async function ask(method, address, { body, key, signal } = {}) {
   throw failure(CAUSES[response.status] ?? "broken", String(response.status));
 }
 
-// The spans and the likeliest group in a result of the pipeline. Only words that point to hate are marked.
-export function reasonsIn(result) {
-  if (result.label !== "hate") return {};
-  const [target] = Object.entries(result.targets ?? {}).sort((one, other) => other[1] - one[1])[0] ?? [];
-  return { spans: result.explanation, target };
+// The likeliest group in a result of the pipeline.
+export function targetIn(result) {
+  return Object.entries(result.targets ?? {}).sort((one, other) => other[1] - one[1])[0]?.[0];
 }
 
 function markedText(text, spans) {

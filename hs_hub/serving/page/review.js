@@ -1,5 +1,5 @@
 // The page of `hs-hub review`.
-import { $, ask, element, reasonsIn, showProblem, translatePage, verdictOn } from "./common.js";
+import { $, ask, element, showProblem, targetIn, translatePage, verdictOn } from "./common.js";
 import { say } from "./messages.js";
 
 const VIEWS = ["open", "flagged", "doubtful", "unscored", "passed", "decided", "all"];
@@ -54,7 +54,7 @@ function showDecision(comment) {
 
 function addCard(comment) {
   comment.spans = spansOf(comment.text, comment.words ?? []);
-  comment.lacksMarks = !comment.words && comment.kind === "flagged";
+  comment.lacksReasons = comment.kind === "flagged" ? !comment.words || !comment.target : comment.kind === "doubtful" && !comment.words;
   const cells = comment.columns.map(([name, cell]) => element("div", "", element("dt", "", name), element("dd", "", cell)));
   const buttons = LABELS.map((label) => {
     const button = Object.assign(element("button", "", say(`decide ${label}`)), { value: label });
@@ -68,17 +68,18 @@ function addCard(comment) {
   return comment.card;
 }
 
-// Where the file lists no words, the model marks those of the comments in sight, one at a time.
+// Where the file lacks the words or the target, the model gives them for the comments in sight, one at a time.
 async function markAhead() {
   const first = Math.max(0, comments.indexOf(current));
-  const comment = comments.slice(first, first + 1 + AHEAD).find((one) => one.lacksMarks);
+  const comment = comments.slice(first, first + 1 + AHEAD).find((one) => one.lacksReasons);
   if (isMarking || !comment) return;
   isMarking = true;
   const result = await ask("GET", `comments/${comment.place}/explanation`).catch(() => null);
-  const reasons = result ? reasonsIn(result) : {};
-  Object.assign(comment, reasons, { target: comment.target ?? reasons.target, lacksMarks: false });
+  comment.lacksReasons = false;
+  if (result && !comment.words) comment.spans = result.explanation;
+  if (result && comment.kind === "flagged") comment.target ??= targetIn(result);
   $(".answer", comment.card).replaceWith(verdictOn(comment, say("row", comment.row)));
-  if (!result) $(".answer", comment.card).append(element("p", "quiet", say("noMarks")));
+  if (!result && !comment.words) $(".answer", comment.card).append(element("p", "quiet", say("noMarks")));
   isMarking = false;
   markAhead();
 }

@@ -81,6 +81,14 @@ def test_the_report_in_fast_says_what_it_leaves_out(cli, run, tmp_path):
     assert "Mode fast" in page and "There is no chart" in page and re.search(r"\w ?…", page)
 
 
+def test_predictions_stay_text_and_damaged_hashes_are_named(cli, run, tmp_path):
+    data, copy = write_csv(tmp_path / "a.csv", [{"id": "=A1", "text": "=casa()", "hs": 0}]), tmp_path / "run"
+    cli("evaluate", data, "--model", shutil.copytree(run, copy), "--predictions", tmp_path / "out.tsv")
+    assert (tmp_path / "out.tsv").read_text().startswith("'=A1\t'=casa()\t")
+    (copy / "seen.safetensors").write_bytes((copy / "seen.safetensors").read_bytes()[:-3])
+    assert "seen.safetensors is damaged" in cli("evaluate", data, "--model", copy, fails=True)
+
+
 def test_calibrate_writes_an_ensemble_that_meets_its_goal(cli, run, clf, tmp_path):
     # This newsroom also calls a quarter of the harmless texts hate.
     rows = [row | {"hs": int(row["hs"] or row["id"] % 4 == 0)} for row in corpus(120, seed=2)]

@@ -1,8 +1,10 @@
+import bz2
 import csv
 import datetime
 import gzip
 import io
 import json
+import lzma
 
 import openpyxl
 import pyarrow
@@ -10,13 +12,15 @@ import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from xopen import zstd
 
 from hs_hub import HsHubError
 from hs_hub.files import binary, source
 from hs_hub.files.labels import LabelOptions, read_labelled
-from hs_hub.files.reader import read_table, text_of
+from hs_hub.files.reader import read_table
 from hs_hub.files.sources import open_source
 from hs_hub.files.table import ReadOptions
+from hs_hub.files.text_column import text_of
 
 ROWS = [("1", "Però è così; no, anzi", "0"), ("2", 'disse "basta"\npoi €5', "1"), ("3", "NA", "0")]
 TEXTS = [text for _, text, _ in ROWS]
@@ -52,6 +56,10 @@ SAVED = {
     "spaced.CSV": delimited(header=(" ID", " Full Text ", "Odio")),
     "unnamed.csv": delimited(header=("", "testo", "label")),
     "packed.csv.gz": gzip.compress(delimited().encode()),
+    "packed.csv.bz2": bz2.compress(delimited().encode("utf-16")),
+    "packed.tsv.xz": lzma.compress(delimited("\t").encode()),
+    "RC_2024-01.zst": zstd.compress("\n".join(map(json.dumps, RECORDS)).encode()),
+    "counts.csv": delimited(header=("comments", "body", "hs")).replace("comments", "post"),
     "lines.jsonl": "\n\n".join(map(json.dumps, RECORDS)),
     "lines.json": "\n".join(map(json.dumps, RECORDS)),
     "list.json": json.dumps(RECORDS, indent=1).encode("utf-8-sig"),
@@ -133,6 +141,10 @@ def test_official_files_keep_every_row_and_quote(tmp_path, header):
         ("a.csv", "id,text\r1,uno\r2,due\r", ["uno", "due"]),
         ("a.csv", "id,text\n1,uno\rdue\n", ["uno\rdue"]),
         ("a.csv", "id,text\n1,uno\0due\n", ["uno\0due"]),
+        ("a.json", '{"testo": "uno", "tags": ["a", "b"]}', ["uno"]),
+        ("a.json", '{"fonte": "x", "commenti": ["uno", "due"]}', ["uno", "due"]),
+        ("a.txt", "sì, certo\nno, mai\n", ["sì, certo", "no, mai"]),
+        ("a.js", 'window.YTD.tweets.part0 = [\n{"tweet": {"full_text": "uno"}}\n]', ["uno"]),
         ("a.json", '["uno", null]', ["uno", None]),
     ],
 )
@@ -168,7 +180,21 @@ def test_tweets_are_read_whole(tmp_path):
         ("a.csv", "a,b\n1,2\n", "no text column; found 'a', 'b'. Name it with --text-column"),
         ("a.csv", " \n", "is empty"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2: not valid JSON"),
-        ("a.json", '{"a": [1], "b": [2]}', "several lists"),
+        ("a.json", '{"a": [{}], "b": [{}]}', "several lists"),
+        ("a.csv", "id,type,caption\n1,photo,uno\n2,post,due\n3,video,tre\n", "no text column.*--text-column"),
+        ("a.txt", "id,type,caption\n1,photo,uno\n", "a table with no text column"),
+        ("a.csv", "Description,Comments\nuno due,12\ntre,1.2K\n", "'Comments' holds '12', '1.2K'.*--text-column"),
+        ("a.csv", "n,post\n" + "1,foto\n2,video\n" * 10, "'post' holds 'foto'"),
+        ("a.tsv", "1\t2024-01-01\tanna\tuno\n2\t2024-01-02\tluca\tdue\n", "--text-column"),
+        ("a.tsv", "1\t2024-01-01\n2\t2024-01-02\n", "'text' holds '2024-01-01'"),
+        ("a.csv", "id,testo\n1,perché\n".encode() + b"2,caff\xe8\n", "line 3: .*--encoding"),
+        ("a.csv", b"id,testo\n2,caff\xe8\n" + "1,perché\n".encode(), "line 3: .*--encoding"),
+        ("a.txt", "01/02/24, 10:00 - Anna: ciao\ncome va\n", "WhatsApp"),
+        ("a.txt", "[01/02/24, 10:00:05] Anna: ciao\n", "WhatsApp"),
+        ("a.docx", "ciao", "no format that can be read"),
+        ("a.txt", "<!DOCTYPE html>\n<p>ciao", "no format that can be read"),
+        ("a.txt", bytes(range(1, 128)) * 3, "no format that can be read"),
+        ("a.jsonl.zst", zstd.compress(b'{"text": "ciao"}\n' * 99)[:-4], "Can't read"),
         ("a.csv.gz", gzip.compress(b"text\nciao\n")[:-6], "Can't read"),
         ("a.xlsx", "text\nciao", "as a workbook"),
         ("a.parquet", "text\nciao", "as Parquet"),
@@ -181,6 +207,45 @@ def test_an_ambiguous_or_broken_file_says_why(tmp_path, name, content, message):
         texts(save(tmp_path, name, content))
 
 
+def test_large_files_in_utf_16_and_on_one_line(tmp_path, monkeypatch):
+    assert texts(save(tmp_path, "a.csv", ("text\n" + "ciao 😊\n" * 80_000).encode("utf-16"))) == ["ciao 😊"] * 80_000
+    monkeypatch.setattr(source, "MAX_ROW_CHARACTERS", 50)
+    assert texts(save(tmp_path, "a.json", json.dumps(RECORDS))) == TEXTS
+
+
+def youtube(text, field="textOriginal"):
+    return {"id": text, "snippet": {field: text, "authorDisplayName": "Anna"}}
+
+
+RETWEET = {"id": "2", "text": "RT @anna: du…", "referenced_tweets": [{"type": "retweeted", "id": "9"}]}
+MESSAGES = [
+    {"type": "service", "action": "pin_message", "text": ""},
+    {"type": "message", "from": "Anna", "text": "uno"},
+    {"type": "message", "from": "Anna", "text": ["d", {"type": "bold", "text": "ue"}]},
+]
+THREAD = {"snippet": {"topLevelComment": youtube("uno")}, "replies": {"comments": [youtube("due", "textDisplay")]}}
+EXPORTS = {
+    "telegram": [{"name": "gruppo", "type": "private_group", "id": 1, "messages": MESSAGES}],
+    "telegram, all chats": [{"about": "", "chats": {"list": [{"messages": MESSAGES[:2]}, {"messages": MESSAGES[2:]}]}}],
+    "x": [
+        {"data": [{"id": "1", "text": "u…", "note_tweet": {"text": "uno"}}], "meta": {"result_count": 1}},
+        {"meta": {"result_count": 0}},
+        {"data": [RETWEET], "includes": {"tweets": [{"id": "9", "text": "due"}]}},
+    ],
+    "mastodon": [{"content": "uno", "reblog": None}, {"content": "", "reblog": {"content": "", "spoiler_text": "due"}}],
+    "youtube": [{"kind": "youtube#commentThreadListResponse", "items": [THREAD]}],
+    "youtube, threads": [THREAD],
+    "reddit": [{"subreddit": "a", "title": "uno", "selftext": "[removed]"}, {"subreddit": "a", "body": "due"}],
+}
+
+
+@pytest.mark.parametrize("platform", EXPORTS)
+def test_the_platforms_exports(tmp_path, platform):
+    parts = EXPORTS[platform]
+    assert texts(save(tmp_path, "a.jsonl", "\n".join(map(json.dumps, parts)))) == ["uno", "due"]
+    assert texts(save(tmp_path, "a.json", json.dumps(parts if parts[1:] else parts[0], indent=1))) == ["uno", "due"]
+
+
 def test_an_oversized_row_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "MAX_ROW_CHARACTERS", 50)
     with pytest.raises(HsHubError, match="line 3: a row may have 50 characters"):
@@ -188,7 +253,7 @@ def test_an_oversized_row_is_refused(tmp_path, monkeypatch):
 
 
 def test_an_accent_far_down_a_windows_file_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "SAMPLE_BYTES", 64)
+    monkeypatch.setattr(source, "HEAD_CHARACTERS", 64)
     content = "id;text\n" + "1;ciao\n" * 50 + "2;però\n"
     assert texts(save(tmp_path, "a.csv", content.encode("cp1252")))[-1] == "però"
 

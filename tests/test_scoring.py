@@ -1,10 +1,13 @@
 import datetime
 import gzip
 import json
+import os
+import signal
+import stat
 import subprocess
 import sys
+import tempfile
 
-import numpy as np
 import openpyxl
 import pyarrow
 import pyarrow.parquet
@@ -16,7 +19,6 @@ from hs_hub.files import writers
 from hs_hub.scoring import run as scoring
 from hs_hub.scoring.columns import Cached
 from hs_hub.scoring.journal import Journal
-from hs_hub.scoring.summary import corrected_share
 
 ROWS = [
     {"id": "1234567890123456789", "cap": "00100", "text": HATE, "saldo": "-5"},
@@ -47,7 +49,8 @@ def test_csv_changes_nothing_but_an_apostrophe(score, cli, posts, tmp_path):
     assert original(rows) == guarded
     assert (rows[0]["hate_label"], rows[2]["hate_label"], rows[2]["hate_probability"]) == ("hate", "unscored", "")
     assert all(part in cli.err for part in ("Rows: 4.", "posts.csv, line 4", "cap = 00100: 1 of 1", "mode full"))
-    assert {file.name for file in tmp_path.iterdir()} == {"posts.csv", "out.csv"}
+    assert {file.name for file in tmp_path.iterdir()} == {"posts.csv", "out.csv", "out.csv.about.json"}
+    assert "posts.csv: csv, utf-8, texts in 'text'" in cli.err
 
 
 def test_a_semicolon_file_comes_back_for_italian_excel(score, tmp_path):
@@ -98,7 +101,9 @@ def test_nothing_is_overwritten_unasked(score, posts, tmp_path, monkeypatch):
     assert "already exists" in score(posts, "-o", out, fails=True) and out.read_text() == "mine"
     with FileLock(tmp_path / "out.csv.progress.lock"):
         assert "Another job" in score(posts, "-o", out, "--overwrite", fails=True)
+    out.chmod(0o600)
     score(posts, "-o", out, "--overwrite")
+    assert stat.S_IMODE(out.stat().st_mode) == 0o600
     assert "--prefix" in score(out, "-o", tmp_path / "again.csv", fails=True)
     assert "Correct --by" in score(posts, "--by", "paese", fails=True)
     monkeypatch.setattr(writers, "EXCEL_ROWS", 4)
@@ -126,9 +131,17 @@ def test_an_interrupted_job_goes_on_and_mixes_nothing(score, cli, tmp_path, monk
     posts.write_bytes(content.replace(b"sole", b"mare"))
     assert "The input has changed" in score(posts, "-o", out, fails=True)
     posts.write_bytes(content)
+    progress = tmp_path / "out.csv.progress"
+    progress.write_bytes((whole := progress.read_bytes()).replace(b"], [", b"]\0 [", 1))
+    assert "progress is damaged" in score(posts, "-o", out, fails=True)
+    progress.write_bytes(whole)
     (tmp_path / ".out.csv.4242.partial").write_text("left by a kill during the last write")
     score(posts, "-o", out)
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["out.csv", "posts.csv", "unbroken.csv"]
+    assert sorted(file.name for file in tmp_path.iterdir() if file.suffix != ".json") == [
+        "out.csv",
+        "posts.csv",
+        "unbroken.csv",
+    ]
     assert "after row 20 of 50" in cli.err and "Rows: 50." in cli.err
     assert out.read_bytes() == (tmp_path / "unbroken.csv").read_bytes()
 
@@ -170,11 +183,31 @@ def test_the_cache_spares_repeats_and_stays_bounded():
     assert asked == list("abcb")
 
 
-def test_the_corrected_share_finds_the_true_one(score, cli, workshop):
-    random = np.random.RandomState(0)
-    labels = (random.rand(3000) < 0.02).astype(int)
-    predicted = random.rand(3000) < np.where(labels, 0.7, 0.1)
-    share, low, high = corrected_share(0.112, labels, predicted)
-    assert 0.01 < low < 0.02 < high < 0.03 and low < share < high
-    score(workshop.data, "--labelled-sample", workshop.test_data)
-    assert "corrected for the model's errors" in cli.err
+def test_a_pipe_stops_at_quotes_that_only_a_file_can_settle(run):
+    command = [sys.executable, "-m", "hs_hub", "score", "-", "--model", run]
+    done = subprocess.run(command, input='id\ttesto\n1\t"uno\n2\tdue\n3\ttre"\n', capture_output=True, text=True)
+    assert done.returncode == 1 and "line 2: a quote here takes in the rows below it" in done.stderr
+
+
+def test_a_blank_text_is_unscored_in_every_format(score, tmp_path):
+    (tmp_path / "in.json").write_text(json.dumps(["", " ", CALM]))
+    assert [row["hate_label"] for row in json.loads(score(tmp_path / "in.json"))] == [
+        "unscored",
+        "unscored",
+        "not_hate",
+    ]
+
+
+def test_a_workbook_that_is_not_finished_leaves_no_rows_behind(score, posts, tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path / "scratch"))
+    scratch.mkdir()
+    with monkeypatch.context() as patch:
+        patch.setattr("xlsxwriter.workbook.ZipFile", full)
+        assert "No space left" in score(posts, "-o", tmp_path / "out.xlsx", fails=True)
+    monkeypatch.setattr(scoring.Summary, "add", lambda *_: os.kill(os.getpid(), signal.SIGTERM))
+    with pytest.raises(SystemExit):
+        score(posts, "-o", tmp_path / "out.xlsx")
+    assert not list(scratch.iterdir()) and not list(tmp_path.glob("*out.xlsx")) and not list(tmp_path.glob(".*"))

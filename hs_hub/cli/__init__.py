@@ -4,6 +4,7 @@ import argparse
 import io
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,7 +14,7 @@ from ..errors import HsHubError
 from .options import printable
 
 COMMANDS = (
-    *("classify", "explain", "score", "review", "adapt", "evaluate", "calibrate", "serve"),
+    *("classify", "explain", "score", "summarise", "review", "adapt", "evaluate", "calibrate", "serve"),
     *("train", "experiment", "push", "export"),
 )
 
@@ -26,6 +27,11 @@ class _Printer(logging.Handler):
             print("\n".join(map(printable, record.getMessage().split("\n"))), flush=True)
         else:
             print(printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def _terminate(number: int, _: object) -> None:
+    """By an exception, so that temporary files with users' rows are removed on the way out."""
+    raise SystemExit(128 + number)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -47,6 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger = logging.getLogger("hs_hub")
     logger.handlers, logger.propagate = [_Printer()], False
     logger.setLevel(logging.INFO)
+    handler = signal.signal(signal.SIGTERM, _terminate)
     try:
         options.run(options)
     except BrokenPipeError:  # the reader left, as `head` does; Python would complain again at exit
@@ -58,4 +65,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("hs-hub: interrupted.", file=sys.stderr)
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, handler)
     return 0

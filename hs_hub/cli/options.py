@@ -11,6 +11,7 @@ from ..files.reader import FORMATS
 from ..files.table import ReadOptions
 from ..hub.modeling import Ensemble
 from ..pipeline import EnsemblePipeline
+from ..scoring.dates import ORDERS, PERIODS
 
 
 def add_model_options(parser: ArgumentParser, *, with_mode: bool = True) -> None:
@@ -23,6 +24,21 @@ def add_model_options(parser: ArgumentParser, *, with_mode: bool = True) -> None
 def load_pipeline(options: Namespace) -> EnsemblePipeline:
     return EnsemblePipeline(
         Ensemble.from_pretrained(options.model), mode=options.mode, device=options.device, task=TASK
+    )
+
+
+def add_grouping_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN[:PERIOD]",
+        help=f"give the share for each of its values, or each {'/'.join(PERIODS)}; `target` is the group attacked",
+    )
+    parser.add_argument("--labelled-sample", metavar="FILE", help="a random sample, to correct the shares for errors")
+    parser.add_argument("--date-order", choices=ORDERS, help="of dates such as 01/02/2024, where none settles it")
+    parser.add_argument(
+        "--timezone", metavar="ZONE", help="such as Europe/Rome (default: as written; Unix time in UTC)"
     )
 
 

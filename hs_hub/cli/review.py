@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from threading import Thread
 
+from ..files.scored import read_record
 from ..serving.server import review
 from .options import add_model_options, add_reading_options, arguments_of, load_pipeline
 
@@ -18,6 +19,7 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--port", type=int, default=0, help="default: any that is free")
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
     add_model_options(parser)
+    parser.set_defaults(model=None)
     add_reading_options(parser, labelled=False)
 
 
@@ -27,5 +29,6 @@ def run(options: Namespace) -> None:
         if not options.no_browser:
             Thread(target=webbrowser.open, args=(address,), daemon=True).start()  # some browsers don't return
 
+    options.model = options.model or read_record(options.scored).get("model", "bundled")
     arguments = arguments_of(options, "no_browser", "model", "mode", "device")
     review(**arguments, load=partial(load_pipeline, options), ready=announce)

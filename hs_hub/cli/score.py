@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from ..files.writers import WRITERS
 from ..scoring.columns import EXTRAS
 from ..scoring.run import score_files
-from .options import add_model_options, add_reading_options, arguments_of
+from .options import add_grouping_options, add_model_options, add_reading_options, arguments_of
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -18,8 +18,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--add", nargs="+", action="extend", choices=list(EXTRAS), default=[], help="more columns")
     parser.add_argument("--prefix", default="", help="for the added columns' names")
-    parser.add_argument("--by", metavar="COLUMN", help="give the share flagged for each of its values")
-    parser.add_argument("--labelled-sample", metavar="FILE", help="a random sample, to correct the share for errors")
+    add_grouping_options(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace an existing result")
     parser.add_argument("--restart", action="store_true", help="discard the progress of an unfinished job")
     parser.add_argument(

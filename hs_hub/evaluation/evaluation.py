@@ -13,6 +13,7 @@ from ..ensemble.output import EnsembleOutput
 from ..errors import InputError
 from ..files.labels import NO_LABEL, Labelled
 from ..files.table import find_column, is_blank, listing, lookup
+from ..files.writers import escaped
 from .metrics import calibration_error, error_rates, macro_f1, macro_f1_interval, paired_test
 from .published import known_title, official_set, standing
 
@@ -122,4 +123,4 @@ class Evaluation:
         second = verdicts.is_stereotype.astype(int) if verdicts.has("stereotype") else [""] * len(self.data.texts)
         one_line = str.maketrans("\t\r\n", "   ")
         rows = zip(self.data.ids, self.data.texts, verdicts.is_hate.astype(int), second, strict=True)
-        return "".join("\t".join(str(cell).translate(one_line) for cell in row) + "\n" for row in rows)
+        return "".join("\t".join(escaped(str(cell).translate(one_line), False) for cell in row) + "\n" for row in rows)

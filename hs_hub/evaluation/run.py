@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def introduce(data: Labelled, model: Classifier) -> int | None:
     """Log how the labels were read, and warn of texts that the model was trained on. Returns their number, if known."""
-    logger.info("%s: %s", data.name, data.mapping)
+    logger.info("%s (%s): %s", data.name, data.reading, data.mapping)
     seen = int(were_seen(data.texts, model.seen_file).sum()) if model.seen_file else None
     if seen:
         logger.warning(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..members.storage import remove_partial_files, whole_file
-from .reader import format_of, read_table
+from .reader import format_of, read_table, uncompressed
 from .table import ReadOptions, Record, listing
 from .writers import escaped
 
@@ -23,13 +23,13 @@ class Decisions:
 
     def __init__(self, path: Path) -> None:
         kind = format_of(path.name)
-        if kind not in DELIMITERS or path.suffix.lower() == ".gz":
+        if kind not in DELIMITERS or uncompressed(path.name) != path.name:
             raise InputError(f"Decisions can't be added to {path} one by one. Use .{', .'.join(DELIMITERS)}.")
         self.path = path
         self.records: dict[str, Record] = {}
         self._delimiter = DELIMITERS[kind]
         if path.exists() and path.stat().st_size:
-            table = read_table(path, ReadOptions(quotes="csv"))
+            table = read_table(path, ReadOptions(text_column="text", quotes="csv"))
             if set(table.columns) != set(COLUMNS):
                 raise InputError(
                     f"{path} has the columns {listing(table.columns)}, which are not those of a decisions file. "
@@ -48,10 +48,7 @@ class Decisions:
         return line.getvalue().encode(errors="backslashreplace")
 
     def _rewrite(self, records: dict[str, Record]) -> None:
-        mode = self.path.stat().st_mode if self.path.exists() else None
         with whole_file(self.path) as file:
-            if mode:
-                Path(file.name).chmod(mode)
             if self._delimiter:
                 file.write("\ufeff".encode() + self._line(list(COLUMNS)))  # the mark tells Excel that it is UTF-8
             file.writelines(self._line([record.get(name, "") for name in COLUMNS]) for record in records.values())

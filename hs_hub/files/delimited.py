@@ -38,10 +38,24 @@ def _top_rows(source: Source, delimiter: str) -> list[tuple[list[str], int]]:
     return [(cells, reader.line_num) for cells in islice(reader, HEADER_ROWS)]
 
 
+def _is_official(cells: list[str]) -> bool:
+    return len(cells) in (2, 4) and cells[0].isdigit() and all(cell.strip() in ("0", "1", "") for cell in cells[2:])
+
+
+def is_table(source: Source) -> bool:
+    """Whether its first lines all have the same number of fields. Sentences have a space after their commas."""
+    for delimiter in DELIMITERS:
+        rows = [cells for cells, _ in _top_rows(source, delimiter) if cells]
+        is_even = len(rows) > 1 and len(rows[0]) > 1 and len(set(map(len, rows))) == 1
+        if is_even and (delimiter == "\t" or not any(cell.startswith(" ") for row in rows for cell in row)):
+            return True
+    return False
+
+
 def find_layout(source: Source, options: ReadOptions, delimiters: str = DELIMITERS) -> Layout | None:
     """The delimiter under which the top of the file has a header, or the official files' shape."""
     top = [line.split("\t") for line in source.head.split(source.newline)[:HEADER_ROWS] if line.strip()]
-    if top and all(len(cells) in (2, 4) and cells[0].isdigit() for cells in top):
+    if top and all(map(_is_official, top)):
         return Layout("\t", list(OFFICIAL_COLUMNS[: len(top[0])]), first_line=1, literal_quotes=True)
     layouts = []
     for delimiter in options.delimiter or delimiters:
@@ -54,7 +68,7 @@ def find_layout(source: Source, options: ReadOptions, delimiters: str = DELIMITE
     return best
 
 
-def _rows(source: Source, layout: Layout) -> Iterator[Row]:
+def _rows(source: Source, layout: Layout, doubt_quotes: bool = False) -> Iterator[Row]:
     columns = list(name_columns(layout.header))
     lines = _hide_returns(islice(source.lines(), layout.first_line - 1, None))
     quoting = csv.QUOTE_NONE if layout.literal_quotes else csv.QUOTE_MINIMAL
@@ -67,8 +81,15 @@ def _rows(source: Source, layout: Layout) -> Iterator[Row]:
                     f"{source.name}, line {line}: {len(cells)} fields under a header of {len(columns)}. Put quotes "
                     f"around texts that contain {layout.delimiter!r}, or name the right one with --delimiter."
                 )
-            if any(map(str.strip, cells)):
-                cells = [cell.replace(HIDDEN_RETURN, "\r") for cell in cells] + [""] * (len(columns) - len(cells))
+            if doubt_quotes and any("\n" in cell and "\t" in cell for cell in cells):
+                raise InputError(
+                    f"{source.name}, line {line}: a quote here takes in the rows below it. "
+                    "Use --quotes literal if quotes are part of the texts, and otherwise --quotes csv."
+                )
+            if (whole := "".join(cells)).strip():
+                if HIDDEN_RETURN in whole:
+                    cells = [cell.replace(HIDDEN_RETURN, "\r") for cell in cells]
+                cells += [""] * (len(columns) - len(cells))
                 yield Row(line, dict(zip(columns, cells, strict=False)))
             line = layout.first_line + reader.line_num
     except csv.Error as error:
@@ -104,12 +125,14 @@ def read_delimited(source: Source, options: ReadOptions, layout: Layout | None =
     elif layout.delimiter == "\t" and source.path and not layout.literal_quotes:
         layout = _settle_quotes(source, layout)
     settled, columns = layout, name_columns(layout.header)
+    # A pipe can't be read twice to settle its quotes.
+    doubt_quotes = layout.delimiter == "\t" and not (source.path or options.quotes)
     return Table(
         source.name,
         "tsv" if layout.delimiter == "\t" else "csv",
         list(columns),
-        lambda: _rows(source, settled),
-        count=_count(source, layout) if source.path else None,
+        lambda: _rows(source, settled, doubt_quotes),
+        count=None if source.once else _count(source, layout),
         delimiter="," if layout.delimiter == NO_DELIMITER else layout.delimiter,
         headers=columns,
         from_spreadsheet=source.is_marked_or_legacy,

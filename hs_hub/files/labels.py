@@ -12,13 +12,14 @@ import numpy as np
 from ..errors import InputError
 from ..members.outputs import FURTHER_OUTPUTS, TARGETS
 from ..text.profiles import check_text
-from .reader import row_text
 from .table import Record, Row, Table, empty_file, find_column, is_blank, listing, lookup, plain_name
+from .text_column import row_text
 
 LABEL_NAMES = (
     *("hs", "label", "odio", "hate", "label_gold", "is_hate", "hate_speech", "hateful", "etichetta", "labels"),
     *("hate_label", "misogynous", "misogyny", "homotransphobic"),
 )
+ID_NAMES = ("id", "id_str", "mhc_case_id")
 STEREOTYPE_NAMES = ("stereotype", "stereotipo")
 TOXICITY_NAMES = ("toxic", "toxicity")
 TARGET_NAMES = ("targets", "target", "hate_target", "target_ident")
@@ -58,12 +59,15 @@ class Labelled:
     targets: np.ndarray  # rows × TARGETS
     records: list[Record]
     mapping: str  # how the labels were read, for the user to see
+    reading: str = ""  # and how the texts were
+    lines: Sequence[int] = ()
     skipped: int = 0  # rows without a label
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "Labelled":
         columns: Any = {name: [getattr(self, name)[row] for row in rows] for name in ("ids", "texts", "records")}
         labels = {name: getattr(self, name)[rows] for name in LABEL_FIELDS}
-        return Labelled(self.name, **columns, **labels, mapping=f"{(labels['hate'] == 1).sum():,} of them hate")
+        mapping = f"{(labels['hate'] == 1).sum():,} of them hate"
+        return Labelled(self.name, **columns, **labels, mapping=mapping, reading=self.reading)
 
     @property
     def labels(self) -> np.ndarray:
@@ -92,12 +96,16 @@ def _spelling(value: Any) -> str:
         return plain_name(text)
 
 
+def _true_column(table: Table, names: Sequence[str]) -> str | None:
+    """Beside a hate_probability, hate_label and hate_target are the model's own answers."""
+    own = ("hate_label", "hate_target") if "hate_probability" in table.columns else ()
+    return find_column(table.columns, [name for name in names if name not in own])
+
+
 def _label_column(table: Table, options: LabelOptions) -> str:
     if options.label_column:
         return table.column(options.label_column, "--label-column")
-    # Beside a hate_probability, a hate_label is the model's own answer.
-    is_scored = "hate_probability" in table.columns
-    column = find_column(table.columns, [name for name in LABEL_NAMES if not (is_scored and name == "hate_label")])
+    column = _true_column(table, LABEL_NAMES)
     if column is None:
         raise InputError(
             f"{table.name} has no label column; found {listing(table.columns)}. "
@@ -131,8 +139,7 @@ def _unlabelled(table: Table, rows: list[Row]) -> Labelled:
     if all(map(is_blank, texts)):
         raise InputError(f"{table.name} has no text in {table.text_column!r}. Name another column with --text-column.")
     id_column, toxicity, targets = (
-        find_column(table.columns, names) or ""
-        for names in (("id", "id_str", "mhc_case_id"), TOXICITY_NAMES, TARGET_NAMES)
+        _true_column(table, names) or "" for names in (ID_NAMES, TOXICITY_NAMES, TARGET_NAMES)
     )
     return Labelled(
         table.name,
@@ -144,6 +151,8 @@ def _unlabelled(table: Table, rows: list[Row]) -> Labelled:
         targets=np.array([target_labels(row.record.get(targets)) for row in rows]),
         records=[row.record for row in rows],
         mapping="no labels of hate",
+        reading=table.reading,
+        lines=[row.line for row in rows],
     )
 
 

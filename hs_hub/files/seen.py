@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from ..members.storage import write_whole
+from ..errors import HsHubError
+from ..members.storage import first_line, write_whole
 from ..text.profiles import LINK, MENTION, prepare_text
 
 
@@ -26,10 +28,19 @@ def reading_hashes(texts: Iterable[str]) -> np.ndarray:
     return text_hashes(map(prepare_text, texts))
 
 
+def _load(path: Path) -> np.ndarray:
+    try:
+        return load_file(path)["hashes"]
+    except (SafetensorError, KeyError) as error:
+        raise HsHubError(
+            f"{path} is damaged ({first_line(error)}). Restore it, or delete it to evaluate without its warning."
+        ) from error
+
+
 def save_seen(texts: Iterable[str], path: Path, earlier: Path | None = None) -> None:
-    known = load_file(earlier)["hashes"] if earlier else np.array([], dtype="<i8")
+    known = _load(earlier) if earlier else np.array([], dtype="<i8")
     write_whole(path, save({"hashes": np.union1d(known, reading_hashes(texts))}))
 
 
 def were_seen(texts: Iterable[str], path: Path) -> np.ndarray:
-    return np.isin(reading_hashes(texts), load_file(path)["hashes"])
+    return np.isin(reading_hashes(texts), _load(path))

@@ -1,80 +1,96 @@
 """The lines of a file or a pipe, as text."""
 
 import codecs
-import gzip
 import io
 import sys
-import zlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import ftfy
+from xopen import xopen
 
 from ..errors import InputError
 from ..members.storage import first_line
-from .table import MAX_ROW_CHARACTERS
+from .table import MAX_JSON_CHARACTERS, MAX_ROW_CHARACTERS
 
-SAMPLE_BYTES = 1 << 20
+COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+HEAD_CHARACTERS = 1 << 17
+ENCODING_NAMES = {"utf-8-variants": "utf-8", "sloppy-windows-1252": "windows-1252"}
 
 
 class Source:
-    """A file, which can be read many times, or standard input (`path=None`), which is read once as it arrives."""
+    """A file, which can be read many times, or standard input (`path=None`), which is read once as it arrives.
 
-    def __init__(self, path: Path | None, name: str, encoding: str | None = None) -> None:
-        self.path = path
-        self.name = name
-        self._pipe = None if path else io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False), SAMPLE_BYTES)
-        try:
-            sample = self._sample()
-            if len(sample) == SAMPLE_BYTES or self._pipe:
-                # End at a line, on an even byte, so that no character of UTF-8 or UTF-16 is cut.
-                sample = sample[: (sample.rfind(b"\n") + 1) & ~1] or sample
-            # All candidates agree on ASCII, so only a line with other bytes can tell them apart.
-            telling = self._first_other_line() if path and sample.isascii() else sample
-            self.encoding = codecs.lookup(encoding).name if encoding else ftfy.guess_bytes(telling)[1]
-            self.head = sample.decode(self.encoding).removeprefix("\ufeff")
-        except (OSError, EOFError, zlib.error, UnicodeError, LookupError) as error:
-            raise self._unreadable(error) from error
-        self.is_marked_or_legacy = sample.startswith(codecs.BOM_UTF8) or not self.encoding.startswith("utf-8")
-        if self.head[:100].count("\0") > len(self.head[:100]) // 5:
-            raise InputError(f"{name} is not text as it stands. Name its --format, or its --encoding (utf-16-le?).")
-        # A carriage return ends a line only in a file with no line feed; elsewhere it is part of a text.
-        self.newline = "\r" if "\r" in self.head and "\n" not in self.head and path else "\n"
+    Attributes:
+        once: Whether its rows are wanted only once, and so are not counted and checked beforehand.
+        head: Its first lines, by which its layout is told.
+        encoding: The one that was named or that the lines so far are in; `None` while they are all ASCII.
+    """
 
-    def _unreadable(self, error: Exception) -> InputError:
-        remedy = (
-            "Name its encoding with --encoding" if isinstance(error, UnicodeError | LookupError) else "Check the file"
-        )
-        return InputError(f"Can't read {self.name} ({first_line(error)}). {remedy}.")
+    def __init__(self, path: Path | None, name: str, encoding: str | None = None, once: bool = False) -> None:
+        self.once = once or path is None
+        self.path, self.name, self.encoding = path, name, encoding
+        self._is_named = bool(encoding)
+        self._arrived = 0  # lines that can be read from a pipe without waiting
+        self._rest = self._decoded(MAX_JSON_CHARACTERS if path else MAX_ROW_CHARACTERS)
+        self._top: list[str] = []
+        size = 0
+        for line in self._rest:
+            self._top.append(line)
+            size += len(line)
+            if (len(self._top) > 1 and size > HEAD_CHARACTERS) or (not path and len(self._top) >= self._arrived):
+                break
+        self.head = "".join(self._top)
 
-    def _open(self) -> Any:
-        if self.path is None:
-            return self._pipe
-        return gzip.open(self.path) if self.name.lower().endswith(".gz") else self.path.open("rb")
+    @property
+    def is_marked_or_legacy(self) -> bool:
+        return self._is_marked or not codecs.lookup(self.encoding or "utf-8").name.startswith("utf-8")
 
-    def _sample(self) -> bytes:
-        if self._pipe:
-            return self._pipe.peek()
-        with self._open() as file:
-            return bytes(file.read(SAMPLE_BYTES))
-
-    def _first_other_line(self) -> bytes:
-        with self._open() as file:
-            return next(
-                (line for line in iter(lambda: file.readline(MAX_ROW_CHARACTERS), b"") if not line.isascii()), b""
+    def _text_stream(self, file: Any) -> io.TextIOWrapper:
+        start = file.peek(HEAD_CHARACTERS)
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not self._is_named:
+            self.encoding, self._is_named = "utf-16", True
+        if not self._is_named and start[:100].count(0) > len(start[:100]) // 5:
+            raise InputError(
+                f"{self.name} is not text as it stands. Name its --format, or its --encoding (utf-16-le?)."
             )
+        self._is_marked, self._arrived = start.startswith(codecs.BOM_UTF8), start.count(b"\n")
+        # A carriage return ends a line only in a file with no line feed; elsewhere it is part of a text.
+        self.newline = "\r" if b"\r" in start and b"\n" not in start and self.path else "\n"
+        return io.TextIOWrapper(file, self.encoding if self._is_named else "latin-1", newline=self.newline)
 
-    def lines(self) -> Iterator[str]:
-        """Each line with its ending."""
-        file: IO[str]
-        with io.TextIOWrapper(self._open(), self.encoding, newline=self.newline) as file:
-            try:
-                for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), ""), start=1):
-                    if len(line) > MAX_ROW_CHARACTERS:
+    def _decode(self, line: str, number: int) -> str:
+        """From the Latin-1 that carries its bytes. Lines that disagree are damage, and never guessed through."""
+        text, found = ftfy.guess_bytes((line + self.newline).encode("latin-1"))
+        found = ENCODING_NAMES.get(found, found)
+        if found != (self.encoding or found):
+            raise InputError(
+                f"{self.name}, line {number}: it is in {found}, and earlier lines are in {self.encoding}. "
+                "Mend the file, or name its encoding with --encoding."
+            )
+        self.encoding = found
+        return text[:-1]
+
+    def _decoded(self, longest: int) -> Iterator[str]:
+        raw = self.path or io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False), HEAD_CHARACTERS)
+        try:
+            with xopen(raw, "rb", threads=0) as file, self._text_stream(file) as text:
+                for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), start=1):
+                    if len(line) > longest:
                         raise InputError(
-                            f"{self.name}, line {number}: a row may have {MAX_ROW_CHARACTERS:,} characters. Shorten it."
+                            f"{self.name}, line {number}: a row may have {longest:,} characters. Shorten it."
                         )
+                    line = line if self._is_named or line.isascii() else self._decode(line, number)
                     yield line.removeprefix("\ufeff") if number == 1 else line
-            except (OSError, EOFError, zlib.error, UnicodeError) as error:
-                raise self._unreadable(error) from error
+        except InputError:
+            raise
+        except Exception as error:  # each codec and decompressor has errors of its own
+            is_encoding = isinstance(error, UnicodeError | LookupError)
+            remedy = "Name its encoding with --encoding" if is_encoding else "Check the file"
+            raise InputError(f"Can't read {self.name} ({first_line(error)}). {remedy}.") from error
+
+    def lines(self, longest: int | None = None) -> Iterator[str]:
+        """Each line with its ending."""
+        return self._decoded(longest or MAX_ROW_CHARACTERS) if self.path else chain(self._top, self._rest)

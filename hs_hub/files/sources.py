@@ -7,8 +7,9 @@ from urllib.parse import unquote
 
 from ..errors import InputError
 from ..members.storage import first_line
-from .reader import choose_text_column, format_of, read_table
+from .reader import format_of, read_table
 from .table import ReadOptions, Row, Table, listing
+from .text_column import choose_text_column
 
 Purpose = Literal["train", "test"]
 # The organisers' file names, and the names of splits on the Hub.

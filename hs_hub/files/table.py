@@ -7,14 +7,18 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 
+# The field that posts from a platform's export get.
+WHOLE_TEXT = "whole_text"
 # In order of preference. HateCheck calls its texts `test_case`.
 TEXT_NAMES = (
+    WHOLE_TEXT,
     *("full_text", "text", "testo", "tweet", "tweet_text", "commento", "comment", "comment_text", "test_case"),
     *("messaggio", "message", "post", "contenuto", "content", "body", "frase", "sentence"),
     *("texts", "testi", "tweets", "commenti", "comments"),
 )
 HEADER_ROWS = 20
 MAX_ROW_CHARACTERS = 10_000_000
+MAX_JSON_CHARACTERS = 200_000_000
 
 Record = dict[str, Any]
 
@@ -51,6 +55,13 @@ class Table:
     headers: dict[str, str] = field(default_factory=dict)  # as written, for columns without a name of their own
     from_spreadsheet: bool = False
     schema: Any = None  # a Parquet file's
+    source: Any = None  # a text format's
+
+    @property
+    def reading(self) -> str:
+        """How it was read, for the user to see."""
+        encoding = [self.source.encoding or "utf-8"] if self.source else []
+        return ", ".join([self.format, *encoding, f"texts in {self.text_column!r}"])
 
     def where(self, row: Row) -> str:
         return f"{self.name}, {'row' if self.format in ('json', 'parquet', 'xlsx', 'hub') else 'line'} {row.line}"
@@ -99,10 +110,16 @@ def is_blank(value: object) -> bool:
 def find_header(rows: Sequence[Sequence[Any]], options: ReadOptions) -> int | None:
     """Which of the first rows names a text column; those above it are a title."""
     names = {plain_name(name) for name in ([options.text_column] if options.text_column else TEXT_NAMES)}
-    candidates = [number for number, row in enumerate(rows) if any(plain_name(cell) in names for cell in row)]
+    filled = [0, *(sum(not is_blank(cell) for cell in row) for row in rows)]
+    # Under a row that is as full, "post" or "text" is a value.
+    candidates = [
+        number
+        for number, row in enumerate(rows)
+        if any(plain_name(cell) in names for cell in row)
+        and (options.text_column or filled[number] < filled[number + 1])
+    ]
     # A title can be just "Commenti", but it has one cell.
-    wide = [number for number in candidates if sum(not is_blank(cell) for cell in rows[number]) > 1]
-    return next(iter(wide or candidates), None)
+    return next(iter([number for number in candidates if filled[number + 1] > 1] or candidates), None)
 
 
 def name_columns(header: Sequence[Any]) -> dict[str, str]:

@@ -11,12 +11,13 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 import pyarrow
 import pyarrow.parquet
 
-from ..errors import InputError
+from ..errors import HsHubError, InputError
 from .table import Row, Table
 
 EXCEL_ROWS = 1_048_576
@@ -210,10 +211,16 @@ def _workbook(output: Output, file: IO[bytes]) -> Iterator[Write]:
         for row, result in zip(rows, results, strict=True):
             write_row(output.cells(row) + result)
 
-    with xlsxwriter.Workbook(file, {"constant_memory": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as rows_folder:
+        settings = {"constant_memory": True, "tmpdir": rows_folder, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
+        book = xlsxwriter.Workbook(file, settings)
         sheet, text_cell, numbers = book.add_worksheet(), book.add_format({"num_format": "@"}), itertools.count()
         write_row(output.header)
         yield write
+        try:
+            book.close()
+        except xlsxwriter.exceptions.XlsxFileError as error:
+            raise HsHubError(f"Can't write the workbook ({error}). Make room, or write CSV.") from error
 
 
 WRITERS = {"csv": _delimited, "tsv": _delimited, "jsonl": _json, "json": _json, "parquet": _parquet, "xlsx": _workbook}

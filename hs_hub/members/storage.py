@@ -120,6 +120,8 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, partial)
             yield file
         partial.replace(path)
     finally:

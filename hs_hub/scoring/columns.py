@@ -12,7 +12,6 @@ from ..ensemble.modeling import Ensemble
 from ..members.configuration import LABELS
 from ..members.outputs import TARGETS
 
-UNSCORED = "unscored"
 CACHED_TEXTS = 50_000
 EXTRAS: dict[str, tuple[str, type]] = {
     "stereotype": ("stereotype_probability", float),

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -10,13 +11,15 @@ from queue import Queue
 from typing import IO, Any
 
 from ..errors import HsHubError
-from ..files.reader import row_text
+from ..files.scored import UNSCORED
 from ..files.table import Row, Table
+from ..files.text_column import row_text
 from ..files.writers import WRITERS, Output
 from ..members.storage import whole_file
 from ..text.profiles import MAX_CHARACTERS
 from ..text.splitting import groups
-from .columns import UNSCORED, Results, Scorer
+from .columns import Results, Scorer
+from .grouping import TARGET_COLUMN
 from .journal import Journal
 from .summary import Summary
 
@@ -25,8 +28,7 @@ BLOCK_CHARACTERS_A_ROW = 2000
 
 def _scorable(table: Table, row: Row) -> str | None:
     text = row_text(table, row)
-    missing = not isinstance(text, str) or (not text and table.format in ("csv", "tsv", "xlsx"))
-    return None if missing or len(text) > MAX_CHARACTERS else text
+    return text if isinstance(text, str) and text.strip() and len(text) <= MAX_CHARACTERS else None
 
 
 def _characters(row: Row) -> int:
@@ -70,6 +72,7 @@ class Job:
 
     def __post_init__(self) -> None:
         self.journal = Journal(self.target) if self.source and self.target else None
+        self.labels: Counter[str] = Counter()
         self._stamp = self._source_stamp()
 
     def _source_stamp(self) -> tuple[int, int] | None:
@@ -83,6 +86,12 @@ class Job:
             results = iter(scorer([text for text in texts if text is not None]))
             yield rows, [unscored if text is None else next(results) for text in texts]
 
+    def _count(self, rows: list[Row], results: Results, summary: Summary) -> None:
+        target = next((at for at, name in enumerate(self.output.added) if name.endswith(TARGET_COLUMN)), None)
+        self.labels.update(result[0] for result in results)
+        counted = ((row, result[0], target and result[target]) for row, result in zip(rows, results, strict=True))
+        summary.add(self.output.table, counted)
+
     def _write(
         self, scored: Iterator[tuple[list[Row], Results]], summary: Summary, advance: Callable[[int], object]
     ) -> None:
@@ -90,7 +99,7 @@ class Job:
             with WRITERS[self.output.format](self.output, file) as write:
                 for rows, results in scored:
                     write(rows, results)
-                    summary.add(self.output.table, rows, results)
+                    self._count(rows, results, summary)
                     advance(len(rows))
             if self._source_stamp() != self._stamp:
                 raise HsHubError(

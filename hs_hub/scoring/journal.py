@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ..errors import HsHubError
 from ..files.locks import locked
+from ..files.scored import UNSCORED
+from ..members.configuration import LABELS
 from ..members.storage import remove_partial_files, write_whole
 from .columns import Results
 
@@ -27,8 +29,8 @@ class Journal:
             remove_partial_files(self.path)
             yield
 
-    def resume(self, identity: dict[str, Any]) -> None:
-        """Count the rows that an earlier attempt at the same job finished."""
+    def resume(self, identity: dict[str, Any], width: int) -> None:
+        """Count the rows that an earlier attempt at the same job finished, each of `width` results."""
         if not self.path.exists():
             return
         with self.path.open("r+b") as file:
@@ -46,9 +48,16 @@ class Journal:
             for line in file:
                 if not line.endswith(b"]\n"):  # cut off by the kill
                     break
-                self.done += len(json.loads(line))
+                self.done += self._count(line, width)
                 end += len(line)
             file.truncate(end)
+
+    def _count(self, line: bytes, width: int) -> int:
+        with suppress(ValueError, TypeError, KeyError):
+            results = json.loads(line)
+            if all(len(row) == width and row[0] in (*LABELS, UNSCORED) for row in results):
+                return len(results)
+        raise HsHubError(f"{self.path} is damaged. Start again with --restart, which discards it.")
 
     def begin(self, identity: dict[str, Any]) -> None:
         if not self.path.exists():

@@ -14,20 +14,25 @@ from typing import Any
 import numpy as np
 from humanize import naturaldelta
 
+from .. import __version__
 from ..ensemble.files import model_title, resolve_model
 from ..ensemble.modeling import Ensemble
 from ..errors import InputError
 from ..files.destinations import check_output
-from ..files.labels import Labelled, LabelOptions, read_labelled
-from ..files.reader import format_of, read_table
+from ..files.labels import LabelOptions
+from ..files.reader import format_of, output_format, read_table, uncompressed
+from ..files.scored import write_record
 from ..files.table import ReadOptions, find_column
-from ..files.writers import WRITERS, Output
+from ..files.writers import Output
 from ..members.encoders import best_device, check_device
 from ..members.storage import checksum
 from ..progress import progress
 from .columns import Cached, Scorer, added_columns, score_texts
+from .grouping import NONE, Grouping
 from .job import Job
-from .summary import Summary, corrected_share
+from .labelled_sample import LabelledSample
+from .summarise import log_overview
+from .summary import Summary
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +52,9 @@ class ScoringOptions:
     device: str | None = None
     add: Sequence[str] = ()
     prefix: str = ""
-    by: str | None = None
+    by: Sequence[str] = ()
+    date_order: str | None = None
+    timezone: str | None = None
     labelled_sample: str | None = None
     overwrite: bool = False
     restart: bool = False
@@ -63,13 +70,13 @@ def _targets(options: ScoringOptions) -> list[Path | None]:
     names = [Path(file).name for file in options.files]
     if options.output == "-" or format_of(options.output) or "-" in options.files or len(set(names)) < len(names):
         raise InputError("Several inputs need distinct file names, and a folder as --output.")
-    return [
-        Path(
-            options.output,
-            name if format_of(name) and not options.output_format else f"{name}.{options.output_format or 'csv'}",
-        )
-        for name in names
-    ]
+    return [Path(options.output, _output_name(name, options.output_format)) for name in names]
+
+
+def _output_name(name: str, kind: str | None) -> str:
+    if kind or not format_of(name):
+        return f"{name}.{kind or 'csv'}"
+    return name if uncompressed(name) == name else f"{uncompressed(name)}.gz"
 
 
 def _job(options: ScoringOptions, file: str, target: Path | None) -> Job:
@@ -80,11 +87,9 @@ def _job(options: ScoringOptions, file: str, target: Path | None) -> Job:
         raise InputError(
             f"{table.name} already has a column {clash!r}. Rename ours with --prefix, as in --prefix new_."
         )
-    if options.by:
-        table.column(options.by, "--by")
-    kind = options.output_format or (format_of(target.name) if target else table.format)
-    if kind is None:
-        raise InputError(f"The ending of {target} names no format. Use .{', .'.join(WRITERS)}, or --output-format.")
+    if table.count is not None:
+        logger.info("%s: %s", table.name, table.reading)
+    kind = output_format(target, options.output_format) if target else options.output_format or table.format
     if target is None and not options.output_format and kind not in ("csv", "tsv", "json", "jsonl"):
         kind = "jsonl"
     output = Output(table, added, kind, compressed=bool(target and target.suffix.lower() == ".gz"))
@@ -92,19 +97,65 @@ def _job(options: ScoringOptions, file: str, target: Path | None) -> Job:
     return Job(output, None if file == "-" else Path(file), target)
 
 
-def _identity(options: ScoringOptions, job: Job, ensemble: Ensemble) -> dict[str, Any]:
+def _model_checksum(ensemble: Ensemble, mode: str) -> str:
+    """Of all that decides a result."""
     config = ensemble.config
     deciding = [[entry["files"] for entry in config.entries], config.voting, config.hate, config.stereotype]
     deciding += filter(None, (config.toxicity, config.targets, config.correction))
-    if options.mode == "fast" and config.student:
+    if mode == "fast" and config.student:
         deciding.append(config.student)
+    return hashlib.sha256(json.dumps(deciding).encode()).hexdigest()
+
+
+def _identity(options: ScoringOptions, job: Job, ensemble: Ensemble) -> dict[str, Any]:
     return {
         "input": job.source and checksum(job.source),
         "mode": options.mode,
-        "model": hashlib.sha256(json.dumps(deciding).encode()).hexdigest(),
+        "model": _model_checksum(ensemble, options.mode),
         "way of reading the input": asdict(options.reading),
         "list of added columns": options.add,
     }
+
+
+def _record(options: ScoringOptions, job: Job, ensemble: Ensemble) -> dict[str, Any]:
+    """What a methods paragraph needs."""
+    config, device = ensemble.config, options.device or best_device()
+    precision = "each worker's own" if options.ray else ensemble.with_settings(options.mode).to(device).dtype
+    return {
+        "version": __version__,
+        "model": options.model,
+        "model_name": Path(options.model).resolve().name
+        if Path(options.model).is_dir()
+        else model_title(options.model),
+        "checksum": _model_checksum(ensemble, options.mode),
+        "members": len(config.entries),
+        "mode": options.mode,
+        "precision": str(precision).removeprefix("torch."),
+        "vote": config.vote.method,
+        "threshold": round(config.threshold, 4),
+        "threshold_probability": round(float(config.calibration.probability(np.array(config.threshold))), 3),
+        "text_column": job.output.table.text_column,
+        "labels": dict(job.labels),
+    }
+
+
+def _summary(options: ScoringOptions, jobs: list[Job]) -> Summary:
+    """An empty one. Whatever is wrong with the groups or the sample is raised now, before any scoring."""
+    grouping, tables = Grouping(options.by, options.date_order, options.timezone), [job.output.table for job in jobs]
+    target = grouping.target_position(tables[0], options.prefix)
+    if target is not None and "target" not in options.add:
+        raise InputError("Shares by target need --add target.")
+    for table in tables:
+        columns = grouping.find_in(table, target)
+        for row in table.rows() if any(grouping.periods) and table.count else ():
+            grouping.key(table, columns, row)
+    if not options.labelled_sample:
+        grouping.check_dates()
+        return Summary(grouping, None, target)
+    sample = LabelledSample(options.labelled_sample, options.reading.text_column, options.labels)
+    sample.take_own_groups(grouping, target)
+    grouping.check_dates()
+    return Summary(grouping, sample, target)
 
 
 def _advising(scorer: Scorer, ensemble: Ensemble, options: ScoringOptions, rows: int) -> Scorer:
@@ -147,18 +198,14 @@ def _scorer(options: ScoringOptions, ensemble: Ensemble, rows: int) -> tuple[Sco
     return Cached(_advising(partial(score_texts, ensemble, options.add), ensemble, options, rows)), BLOCK_ROWS
 
 
-def _report(
-    options: ScoringOptions, ensemble: Ensemble, summary: Summary, sample: Labelled | None, scorer: Scorer
-) -> None:
-    for line in summary.lines():
+def _report(options: ScoringOptions, ensemble: Ensemble, summary: Summary, scorer: Scorer) -> None:
+    if sample := summary.sample:  # it may hold texts that weren't scored
+        rows, target = sample.unmatched, 2 + options.add.index("target") if "target" in options.add else None
+        for row, result in zip(rows, scorer([sample.data.texts[row] for row in rows]), strict=True):
+            sample.outcomes[row] = ((target and result[target]) or NONE) if result[0] == "hate" else None
+    log_overview(summary)
+    for line in summary.group_lines():
         logger.info(line)
-    if sample:
-        predicted = np.array([label == "hate" for label, *_ in scorer(sample.texts)])
-        share, low, high = corrected_share(summary.share_flagged, sample.hate, predicted)
-        logger.info(f"{sample.name}: {sample.mapping}")
-        logger.info(
-            f"Share of hate, corrected for the model's errors: {share:.1%} (95% interval {low:.1%} to {high:.1%})."
-        )
     config = ensemble.config
     threshold = config.threshold
     logger.info(
@@ -172,18 +219,14 @@ def score_files(files: Sequence[str], output: str = "-", **settings: Any) -> Sum
     options = ScoringOptions(files, output, **settings)
     options = replace(options, add=list(dict.fromkeys(options.add)))
     jobs = [_job(options, file, target) for file, target in zip(options.files, _targets(options), strict=True)]
-    sample = None
-    if options.labelled_sample:
-        reading = ReadOptions(text_column=options.reading.text_column)
-        sample = read_labelled(read_table(options.labelled_sample, reading), options.labels)
-    ensemble, summary = Ensemble.from_pretrained(options.model), Summary(options.by)
+    summary, ensemble = _summary(options, jobs), Ensemble.from_pretrained(options.model)
     journals = [(job, job.journal, _identity(options, job, ensemble)) for job in jobs if job.journal]
     with ExitStack() as stack:
         for _, journal, identity in journals:
             stack.enter_context(journal.held())
             if options.restart:
                 journal.path.unlink(missing_ok=True)
-            journal.resume(identity)
+            journal.resume(identity, len(jobs[0].output.added))
         for job in jobs:
             # With a complete journal beside it, the output is this job's own: the kill came before the tidying up.
             own = job.journal is not None and 0 < job.journal.done == job.output.table.count
@@ -199,7 +242,12 @@ def score_files(files: Sequence[str], output: str = "-", **settings: Any) -> Sum
                 job.score(scorer, size, summary, bar.update)
         for job, journal, _ in journals:
             job.write_from_journal(journal, summary)
+        for job in jobs:
+            if job.target:
+                write_record(job.target, _record(options, job, ensemble))
+            if job.source is None:  # a pipe's encoding is known only now
+                logger.info("%s: %s", job.output.table.name, job.output.table.reading)
         for _, journal, _ in journals:
             journal.path.unlink()
-    _report(options, ensemble, summary, sample, scorer)
+    _report(options, ensemble, summary, scorer)
     return summary

@@ -1,64 +1,110 @@
-"""What a scored file amounts to."""
+"""What a scored file amounts to: counts by group, and the shares of hate that follow from them."""
 
-from collections import Counter
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..evaluation.metrics import RESAMPLES, confusion, middle_95
-from ..files.table import Row, Table, is_blank, lookup
+from ..errors import InputError
+from ..files.scored import UNSCORED
+from ..files.table import Row, Table
+from ..members.configuration import LABELS
 from ..text.profiles import MAX_CHARACTERS
-from .columns import UNSCORED
+from .grouping import NONE, Grouping, Key
+from .labelled_sample import LabelledSample
+from .shares import Share, corrected_share, flagged_share
 
-MAX_GROUPS = 1000
+MAX_GROUPS = 100_000
 OTHERS = "(all others)"
 
 
+class Figure(NamedTuple):
+    group: tuple[str, ...]
+    texts: int
+    flagged: int
+    estimate: Share
+    labelled: int
+
+
 class Summary:
-    def __init__(self, by: str | None = None) -> None:
-        self.by = by
+    """Counts rows as they pass. By target, a group's texts are all that could have attacked it."""
+
+    def __init__(self, grouping: Grouping, sample: LabelledSample | None = None, target: int | None = None) -> None:
+        """`target` is the position of the group attacked among the grouping's columns."""
+        self.grouping, self.sample, self.target = grouping, sample, target
         self.labels: Counter[str] = Counter()
-        self.groups: dict[str, Counter[str]] = {}
         self.first_unscored: str | None = None
+        # By group and outcome: `None` for a passed text, and for a flagged one its target, or NONE.
+        self._counts: defaultdict[Key, Counter[str | None]] = defaultdict(Counter)
 
-    def add(self, table: Table, rows: list[Row], results: list[list[Any]]) -> None:
-        column = self.by and table.column(self.by, "--by")
-        for row, (label, *_) in zip(rows, results, strict=True):
+    def add(self, table: Table, rows: Iterable[tuple[Row, Any, Any]]) -> None:
+        """Each row comes with its hate_label and its hate_target."""
+        columns = self.grouping.find_in(table, self.target)
+        for row, label, target in rows:
+            if label == UNSCORED:
+                self.first_unscored = self.first_unscored or table.where(row)
+            elif label in LABELS:
+                key, outcome = self.grouping.key(table, columns, row), (target or NONE) if label == "hate" else None
+                if len(self._counts) >= MAX_GROUPS and key not in self._counts:
+                    key = (OTHERS,) * len(key)
+                self._counts[key][outcome] += 1
+                if self.sample:
+                    self.sample.notice(table, row, key, outcome)
+            else:
+                raise InputError(f"{table.where(row)}: {label!r:.40} is no label that `score` writes. Correct it.")
             self.labels[label] += 1
-            if label == UNSCORED and self.first_unscored is None:
-                self.first_unscored = table.where(row)
-            if column:
-                group = "(none)" if is_blank(value := lookup(row.record, column)) else str(value)[:100]
-                group = group if group in self.groups or len(self.groups) < MAX_GROUPS else OTHERS
-                self.groups.setdefault(group, Counter())[label] += 1
 
-    @property
-    def share_flagged(self) -> float:
-        return _share(self.labels)
+    def _figures(self, kept: Sequence[int]) -> Iterator[Figure]:
+        def group_of(key: Key) -> tuple[str, ...]:
+            values = self.grouping.settled(key)
+            return tuple(values[position] for position in kept)
 
-    def lines(self) -> list[str]:
-        lines = [f"Rows: {self.labels.total():,}. Flagged as hate: {_flagged(self.labels)}."]
+        counts: defaultdict[tuple[str, ...], Counter[str | None]] = defaultdict(Counter)
+        for key, outcomes in self._counts.items():
+            counts[group_of(key)] += outcomes
+        found = {outcome for outcomes in counts.values() for outcome in outcomes if outcome}
+        if self.sample and self.target in kept:
+            found |= self.sample.targets
+        for target in sorted(found) if self.target in kept else [None]:
+            labelled, overall = self.sample.confusions(group_of if kept else None, target) if self.sample else ({}, ())
+            for group, outcomes in counts.items():
+                texts, own = outcomes.total(), labelled.get(group, (0, 0, 0, 0))
+                flagged = outcomes[target] if target else texts - outcomes[None]
+                estimate = corrected_share(flagged, texts, own, overall) if overall else flagged_share(flagged, texts)
+                named = tuple(
+                    str(target) if at == self.target else value for at, value in zip(kept, group, strict=True)
+                )
+                yield Figure(named, texts, flagged, estimate, sum(own))
+
+    def figures(self, kept: Sequence[int] | None = None) -> list[Figure]:
+        """By the grouping's columns, or by those at the positions `kept`."""
+        self.grouping.check_dates()
+        return sorted(self._figures(range(len(self.grouping.by)) if kept is None else kept))
+
+    def overview(self) -> list[str]:
+        lines = [f"Rows: {self.labels.total():,}."]
+        for total in self.figures([]):
+            lines[0] += f" Flagged as hate: {_flagged(total)}."
+            if self.sample:
+                lines.append(f"Share of hate, corrected for the model's errors: {_percent(total.estimate)}.")
         if self.first_unscored:
             lines.append(
                 f"Kept but marked {UNSCORED!r}: {self.labels[UNSCORED]:,} with no text, or with over "
                 f"{MAX_CHARACTERS:,} characters; the first is {self.first_unscored}."
             )
-        return lines + [f"  {self.by} = {group}: {_flagged(counts)}" for group, counts in sorted(self.groups.items())]
+        return lines
+
+    def group_lines(self) -> Iterator[str]:
+        for figure in self.figures() if self.grouping.by else ():
+            group = ", ".join(
+                f"{name} = {value}" for name, value in zip(self.grouping.names, figure.group, strict=True)
+            )
+            corrected = f"; corrected by {figure.labelled:,} labelled: {_percent(figure.estimate)}"
+            yield f"  {group}: {_flagged(figure)}{corrected * bool(self.sample)}"
 
 
-def _share(counts: Counter[str]) -> float:
-    return counts["hate"] / max(1, counts["hate"] + counts["not_hate"])
+def _percent(estimate: Share) -> str:
+    return "{:.1%} (95% interval {:.1%} to {:.1%})".format(*estimate)
 
 
-def _flagged(counts: Counter[str]) -> str:
-    return f"{counts['hate']:,} of {counts['hate'] + counts['not_hate']:,} ({_share(counts):.1%})"
-
-
-def corrected_share(flagged: float, labels: np.ndarray, predicted: np.ndarray) -> tuple[float, float, float]:
-    """The share of hate and its 95% interval, from how often a random sample's flagged and passed texts are hate."""
-    passed, false_alarms, missed, caught = confusion(labels, predicted) + 0.5  # Jeffreys' prior
-    random = np.random.RandomState(0)
-    shares = flagged * random.beta(caught, false_alarms, RESAMPLES) + (1 - flagged) * random.beta(
-        missed, passed, RESAMPLES
-    )
-    return float(np.median(shares)), *middle_95(shares)
+def _flagged(figure: Figure) -> str:
+    return f"{figure.flagged:,} of {figure.texts:,}, {_percent(flagged_share(figure.flagged, figure.texts))}"

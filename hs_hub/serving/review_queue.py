@@ -7,9 +7,11 @@ from typing import Any
 
 from ..errors import InputError
 from ..files.decisions import Decisions
-from ..files.reader import row_text
+from ..files.labels import ID_NAMES
+from ..files.scored import score_prefix
 from ..files.seen import short_hashes
 from ..files.table import Record, Row, Table, find_column, is_blank
+from ..files.text_column import row_text
 from ..files.writers import as_text, unescaped
 from ..members.configuration import LABELS
 from ..members.outputs import TARGETS
@@ -42,15 +44,6 @@ class Comment:
         return "flagged" if self.model_label == "hate" else "doubtful" if self.is_doubtful else "passed"
 
 
-def _prefix(table: Table) -> str:
-    """That of the last scoring which the file has been through."""
-    prefixes = [name.removesuffix("hate_label") for name in table.columns if name.endswith("hate_label")]
-    prefixes = [prefix for prefix in prefixes if f"{prefix}hate_probability" in table.columns]
-    if not prefixes:
-        raise InputError(f"{table.name} has no hate_label and hate_probability. Run `hs-hub score` on it first.")
-    return prefixes[-1]
-
-
 def _probability(cell: Any) -> float | None:
     if is_blank(cell):
         return None
@@ -65,11 +58,11 @@ class ReviewQueue:
     def __init__(self, table: Table) -> None:
         if (table.count or 0) > MOST_ROWS:
             raise InputError(f"{table.name} has {table.count:,} rows; a queue holds {MOST_ROWS:,}. Split the file.")
-        self.table, prefix = table, _prefix(table)
+        self.table, prefix = table, score_prefix(table)
         self._columns = {name: prefix + name for name in SCORE_COLUMNS if prefix + name in table.columns}
         hidden = {table.text_column, *self._columns.values(), *(prefix + name for name in UNSHOWN_COLUMNS)}
         self._shown = [column for column in table.columns if column not in hidden]
-        self._id_column = find_column(table.columns, ("id", "id_str"))
+        self._id_column = find_column(table.columns, ID_NAMES)
         comments = [self._comment(number, row) for number, row in enumerate(table.rows(), start=1)]
         # By row and text, so that one decisions file can serve several scored files.
         for comment, key in zip(comments, short_hashes(f"{one.row}:{one.text}" for one in comments), strict=True):

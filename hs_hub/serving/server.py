@@ -1,6 +1,7 @@
 """Run the service, or the review queue, over HTTP."""
 
 import ipaddress
+import logging
 import socket
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -13,10 +14,13 @@ from ..errors import HsHubError
 from ..files.decisions import Decisions
 from ..files.destinations import check_output
 from ..files.locks import locked
-from ..files.reader import read_table
+from ..files.reader import uncompressed
+from ..files.scored import read_scored
 from ..files.table import ReadOptions
 from ..pipeline import EnsemblePipeline
 from .review_queue import ReviewQueue
+
+logger = logging.getLogger(__name__)
 
 KEY_VARIABLE = "HS_HUB_API_KEY"
 # How long requests may go on after a signal.
@@ -102,8 +106,9 @@ def review(
     _check_installed()
     from .review_app import create_review_app
 
-    queue = ReviewQueue(read_table(scored, reading))
-    output = output or scored.with_name(f"{Path(scored.name.removesuffix('.gz')).stem}-decisions.csv")
+    queue = ReviewQueue(read_scored(scored, reading))
+    logger.info("%s: %s", queue.table.name, queue.table.reading)
+    output = output or scored.with_name(f"{Path(uncompressed(scored.name)).stem}-decisions.csv")
     check_output(output, True, str(scored))
     refusal = f"Another review is writing {output}. Use its page, or choose another --output."
     with listen("127.0.0.1", port) as listener, locked(output, refusal):

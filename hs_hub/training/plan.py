@@ -49,7 +49,7 @@ def describe(context: TrainingContext, corpora: Corpora, pending: dict[str, int]
     recipe, device = context.recipe, context.device
     lines = [f"Plan for recipe {recipe.name}, into {context.run.path}"]
     lines += [
-        f"  data {corpus}: {table.name}, {len(table.texts):,} texts; {table.mapping}"
+        f"  data {corpus}: {table.name} ({table.reading}), {len(table.texts):,} texts; {table.mapping}"
         for corpus, tables in corpora.tables.items()
         for table in tables
     ]

@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from ..errors import HsHubError
 from ..files.locks import take_lock
+from ..files.writers import escaped
 from ..members.outputs import OUTPUTS, TOXICITY
 from ..members.storage import (
     CONFIG,
@@ -130,7 +131,7 @@ class RunFolder:
         writer = csv.writer(table, lineterminator="\n")
         writer.writerow(OUT_OF_BAG_COLUMNS)
         for row in np.flatnonzero(~np.isnan(logits[:, 0])):
-            origin = examples.column("source")[row], examples.column("id")[row]
+            origin = (escaped(examples.column(name)[row], False) for name in ("source", "id"))
             writer.writerow(
                 [row, *origin, *examples.labels[row, :TOXICITY], *(f"{logit:.4f}" for logit in logits[row])]
             )

@@ -77,6 +77,11 @@ def test_the_table_by_several_columns_and_by_target(cli, tmp_path):
     assert "already exists" in cli("summarise", file, "-o", tmp_path / "table.csv", fails=True)
 
 
+def test_a_scored_file_may_have_been_through_a_spreadsheet(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("Fonte; Hate Label ;HATE_PROBABILITY\nè; hate ;0,9\nè;not_hate;0,1\n", "cp1252")
+    assert table(cli("summarise", tmp_path / "a.csv", "--by", "fonte"), 3)[1:] == [("è", "2", "1")]
+
+
 @pytest.mark.parametrize(("flagged", "texts"), [(0, 7), (3, 20), (500, 500)])
 def test_an_uncorrected_share_has_wilsons_interval(flagged, texts):
     interval = binomtest(flagged, texts).proportion_ci(method="wilson")

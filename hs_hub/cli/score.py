@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from ..files.scored import EXTRAS
 from ..files.writers import WRITERS
-from ..scoring.columns import EXTRAS
 from ..scoring.run import score_files
 from .options import add_grouping_options, add_model_options, add_reading_options, arguments_of
 

@@ -98,7 +98,7 @@ def _spelling(value: Any) -> str:
 
 def _true_column(table: Table, names: Sequence[str]) -> str | None:
     """Beside a hate_probability, hate_label and hate_target are the model's own answers."""
-    own = ("hate_label", "hate_target") if "hate_probability" in table.columns else ()
+    own = ("hate_label", "hate_target") if find_column(table.columns, ["hate_probability"]) else ()
     return find_column(table.columns, [name for name in names if name not in own])
 
 

@@ -9,9 +9,20 @@ from typing import Any
 from ..errors import InputError
 from ..members.storage import json_bytes, write_whole
 from .reader import read_table
-from .table import ReadOptions, Table
+from .table import ReadOptions, Table, plain_name
 
 UNSCORED = "unscored"
+TARGET_COLUMN = "hate_target"
+# By the word that asks for it: each further column's name and type.
+EXTRAS: dict[str, tuple[str, type]] = {
+    "stereotype": ("stereotype_probability", float),
+    "toxicity": ("toxicity_probability", float),
+    "target": (TARGET_COLUMN, str),
+    "votes": ("hate_votes", str),
+    "review": ("review", bool),
+    "words": ("top_words", str),
+}
+SCORE_COLUMNS = ("hate_label", "hate_probability", *(name for name, _ in EXTRAS.values()))
 
 
 def _record_file(scored: Path) -> Path:
@@ -29,12 +40,18 @@ def read_record(scored: Path) -> dict[str, Any]:
     return {}
 
 
-def score_prefix(table: Table) -> str:
-    """The `--prefix` of the last scoring that the table has been through."""
-    prefixes = [name.removesuffix("hate_label") for name in table.columns if name.endswith("hate_label")]
-    if not (prefixes := [prefix for prefix in prefixes if f"{prefix}hate_probability" in table.columns]):
+def score_columns(table: Table) -> dict[str, str]:
+    """Those of the last scoring that the table has been through, by their names without its `--prefix`."""
+    columns = {plain_name(column): column for column in table.columns}
+    prefixes = [name.removesuffix("hate_label") for name in columns if name.endswith("hate_label")]
+    if not (prefixes := [prefix for prefix in prefixes if f"{prefix}hate_probability" in columns]):
         raise InputError(f"{table.name} has no hate_label and hate_probability. Run `hs-hub score` on it first.")
-    return prefixes[-1]
+    return {name: columns[prefixes[-1] + name] for name in SCORE_COLUMNS if prefixes[-1] + name in columns}
+
+
+def score_name(cell: Any) -> str:
+    """A label or a target, as `score` wrote it."""
+    return "" if cell is None else str(cell).strip().lower()
 
 
 def read_scored(

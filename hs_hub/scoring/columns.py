@@ -9,18 +9,11 @@ from cachetools import LRUCache
 
 from ..ensemble.explanation import explain
 from ..ensemble.modeling import Ensemble
+from ..files.scored import EXTRAS
 from ..members.configuration import LABELS
 from ..members.outputs import TARGETS
 
 CACHED_TEXTS = 50_000
-EXTRAS: dict[str, tuple[str, type]] = {
-    "stereotype": ("stereotype_probability", float),
-    "toxicity": ("toxicity_probability", float),
-    "target": ("hate_target", str),
-    "votes": ("hate_votes", str),
-    "review": ("review", bool),
-    "words": ("top_words", str),
-}
 
 Results = list[list[Any]]
 Scorer = Callable[[list[str]], Results]

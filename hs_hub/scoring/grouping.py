@@ -5,13 +5,13 @@ from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from ..errors import InputError
+from ..files.scored import TARGET_COLUMN
 from ..files.table import Row, Table, find_column, is_blank, lookup
 from ..files.writers import as_text, unescaped
 from .dates import ORDERS, PERIODS, period_of, readings_of
 
 NONE = "(none)"
 LONGEST_VALUE = 100
-TARGET_COLUMN = "hate_target"
 
 # For each column its value or, for a date, its period under each of ORDERS.
 Key = tuple[Any, ...]
@@ -39,11 +39,9 @@ class Grouping:
         """For a table's header."""
         return [name if self.columns.count(name) == 1 else one for one, name in zip(self.by, self.columns, strict=True)]
 
-    def target_position(self, table: Table, prefix: str) -> int | None:
-        """Which of the columns is the group attacked. `target` means that, unless the table has its own."""
-        names = {TARGET_COLUMN, prefix + TARGET_COLUMN} | (
-            set() if find_column(table.columns, ["target"]) else {"target"}
-        )
+    def target_position(self, table: Table, column: str) -> int | None:
+        """Which of them is the group attacked, held in `column`. `target` means that, unless the table has its own."""
+        names = {TARGET_COLUMN, column} | (set() if find_column(table.columns, ["target"]) else {"target"})
         return next((position for position, one in enumerate(self.by) if one in names), None)
 
     def find_in(self, table: Table, target: int | None = None) -> list[str | None]:

@@ -11,7 +11,7 @@ from queue import Queue
 from typing import IO, Any
 
 from ..errors import HsHubError
-from ..files.scored import UNSCORED
+from ..files.scored import TARGET_COLUMN, UNSCORED
 from ..files.table import Row, Table
 from ..files.text_column import row_text
 from ..files.writers import WRITERS, Output
@@ -19,7 +19,6 @@ from ..members.storage import whole_file
 from ..text.profiles import MAX_CHARACTERS
 from ..text.splitting import groups
 from .columns import Results, Scorer
-from .grouping import TARGET_COLUMN
 from .journal import Journal
 from .summary import Summary
 

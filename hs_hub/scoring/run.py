@@ -21,7 +21,7 @@ from ..errors import InputError
 from ..files.destinations import check_output
 from ..files.labels import LabelOptions
 from ..files.reader import format_of, output_format, read_table, uncompressed
-from ..files.scored import write_record
+from ..files.scored import TARGET_COLUMN, write_record
 from ..files.table import ReadOptions, find_column
 from ..files.writers import Output
 from ..members.encoders import best_device, check_device
@@ -142,7 +142,7 @@ def _record(options: ScoringOptions, job: Job, ensemble: Ensemble) -> dict[str, 
 def _summary(options: ScoringOptions, jobs: list[Job]) -> Summary:
     """An empty one. Whatever is wrong with the groups or the sample is raised now, before any scoring."""
     grouping, tables = Grouping(options.by, options.date_order, options.timezone), [job.output.table for job in jobs]
-    target = grouping.target_position(tables[0], options.prefix)
+    target = grouping.target_position(tables[0], options.prefix + TARGET_COLUMN)
     if target is not None and "target" not in options.add:
         raise InputError("Shares by target need --add target.")
     for table in tables:

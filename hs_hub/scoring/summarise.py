@@ -10,11 +10,11 @@ from ..errors import InputError
 from ..files.destinations import check_output
 from ..files.labels import LabelOptions
 from ..files.reader import output_format
-from ..files.scored import read_record, read_scored, score_prefix
+from ..files.scored import TARGET_COLUMN, read_record, read_scored, score_columns, score_name
 from ..files.table import ReadOptions, Row, Table, find_column
 from ..files.writers import WRITERS, Output
 from ..members.storage import whole_file, write_whole
-from .grouping import NONE, TARGET_COLUMN, Grouping
+from .grouping import NONE, Grouping
 from .labelled_sample import LabelledSample
 from .summary import Figure, Summary
 
@@ -53,14 +53,17 @@ def _write_table(scored: Table, names: list[str], figures: list[Figure], output:
 
 
 def _count(table: Table, grouping: Grouping, sample: LabelledSample | None) -> Summary:
-    prefix = score_prefix(table)
-    label, attacked, target = f"{prefix}hate_label", prefix + TARGET_COLUMN, grouping.target_position(table, prefix)
+    columns = score_columns(table)
+    label, attacked = columns["hate_label"], columns.get(TARGET_COLUMN, TARGET_COLUMN)
+    target = grouping.target_position(table, attacked)
     if target is not None and attacked not in table.columns:
         raise InputError(f"{table.name} has no {attacked}. Score it again with --add target.")
     if sample:
         sample.take_own_groups(grouping, target)
     summary = Summary(grouping, sample, target)
-    summary.add(table, ((row, row.record.get(label), row.record.get(attacked)) for row in table.rows()))
+    summary.add(
+        table, ((row, score_name(row.record.get(label)), score_name(row.record.get(attacked))) for row in table.rows())
+    )
     if sample and (unmatched := sample.unmatched):
         raise InputError(
             f"{len(unmatched):,} texts of {sample.data.name} are not among the scored ones, such as that of line "

@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import InputError
 from ..files.decisions import Decisions
 from ..files.labels import ID_NAMES
-from ..files.scored import score_prefix
+from ..files.scored import score_columns, score_name
 from ..files.seen import short_hashes
 from ..files.table import Record, Row, Table, find_column, is_blank
 from ..files.text_column import row_text
@@ -22,8 +22,6 @@ PAGE_ROWS = 30
 KINDS = ("flagged", "doubtful", "unscored", "passed")
 # Without the column `review`, a passed comment is doubtful from this probability up.
 DOUBTFUL_FROM = 0.3
-SCORE_COLUMNS = ("hate_label", "hate_probability", "review", "hate_target", "top_words", "toxicity_probability")
-UNSHOWN_COLUMNS = ("stereotype_probability", "hate_votes")
 LONGEST_CELL_SHOWN = 300
 
 
@@ -58,9 +56,8 @@ class ReviewQueue:
     def __init__(self, table: Table) -> None:
         if (table.count or 0) > MOST_ROWS:
             raise InputError(f"{table.name} has {table.count:,} rows; a queue holds {MOST_ROWS:,}. Split the file.")
-        self.table, prefix = table, score_prefix(table)
-        self._columns = {name: prefix + name for name in SCORE_COLUMNS if prefix + name in table.columns}
-        hidden = {table.text_column, *self._columns.values(), *(prefix + name for name in UNSHOWN_COLUMNS)}
+        self.table, self._columns = table, score_columns(table)
+        hidden = {table.text_column, *self._columns.values()}
         self._shown = [column for column in table.columns if column not in hidden]
         self._id_column = find_column(table.columns, ID_NAMES)
         comments = [self._comment(number, row) for number, row in enumerate(table.rows(), start=1)]
@@ -80,9 +77,9 @@ class ReviewQueue:
             _probability(self._score(row.record, "toxicity_probability"))
         except ValueError as error:
             raise InputError(f"{self.table.where(row)}: a score is damaged ({error}). Score the file again.") from error
-        label, text = str(self._score(row.record, "hate_label")), as_text(row_text(self.table, row))
+        label, text = score_name(self._score(row.record, "hate_label")), as_text(row_text(self.table, row))
         if "review" in self._columns:
-            is_doubtful = str(self._score(row.record, "review")).casefold() in ("true", "vero", "1")
+            is_doubtful = score_name(self._score(row.record, "review")) in ("true", "vero", "1")
         else:
             is_doubtful = probability is not None and DOUBTFUL_FROM <= probability <= 1 - DOUBTFUL_FROM
         return Comment(number, self._unescaped(text), label, probability, is_doubtful, row.record)

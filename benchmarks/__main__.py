@@ -3,7 +3,18 @@
 import argparse
 from importlib import import_module
 
-NAMES = ("inference", "modes", "training", "commands", "service", "stack", "files", "explanations")
+NAMES = (
+    "inference",
+    "modes",
+    "training",
+    "commands",
+    "service",
+    "stack",
+    "files",
+    "explanations",
+    "adaptation",
+    "coverage",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal
 
 import psutil
@@ -21,6 +22,11 @@ def detector(**options: Any) -> Any:
 
 def official(data: str, purpose: Literal["train", "test"]) -> list[Labelled]:
     return [read_labelled(table) for table in open_source(data, purpose)]
+
+
+def beside(data: str, name: str) -> list[Labelled]:
+    """A test set that lies beside the folder `data`, as docs/development.md lists them."""
+    return official(str(Path(data).absolute().parent / name), "test")
 
 
 def distinct(texts: list[str], count: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""What `full` and `fast` give up against `reference`: on the official tests, and a folder `hatecheck` beside them."""
+"""What `full` and `fast` give up against `reference`: on the official tests, and those beside them."""
 
 from pathlib import Path
 
@@ -6,15 +6,16 @@ import numpy as np
 
 from hs_hub.evaluation.metrics import macro_f1
 
-from .common import detector, header, official, row
+from .common import beside, detector, header, official, row
+
+OTHER_TESTS = ("ami2020/AMI2020_test_raw_gt.tsv", "hodi/hodi_test.tsv", "multa/test.json", "hatecheck")
 
 
 def run(data: str) -> None:
-    folders = [folder for folder in (Path(data), Path(data).absolute().with_name("hatecheck")) if folder.is_dir()]
     reference, *others = (detector(mode=mode, device="cpu").model for mode in ("reference", "full", "fast"))
     header("Test", "mode", "same label", "macro-F1 gained", "Task B", "probability moved", "went to members")
-    for test in (test for folder in folders for test in official(str(folder), "test")):
-        exact = reference(test.texts)
+    for test in (*official(data, "test"), *(test for name in OTHER_TESTS for test in beside(data, name))):
+        exact = reference.predict(test.texts)
         for ensemble in others:
             ours = ensemble.predict(test.texts)
             gain = macro_f1(test.hate, ours.is_hate) - macro_f1(test.hate, exact.is_hate)

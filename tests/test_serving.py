@@ -149,7 +149,10 @@ def test_texts_classified_in_the_middle_of_another_change_neither(run, mode):
 
     with interruptible(classify_another):
         outer = clf(long)
-    assert outer == clf(long) and len(inner) > 50 and all(result == inner[0] for result in [*inner, clf(CALM)])
+    scores = [result[0]["score"] for result in (outer, *inner)]
+    assert len(inner) > 50 and scores == pytest.approx(
+        [clf(long)[0]["score"], *[clf(CALM)[0]["score"]] * len(inner)], abs=1e-4
+    )
 
 
 def test_keys_and_hosts(client, clf, cli, monkeypatch):

@@ -127,6 +127,13 @@ def test_a_labelled_sample_corrects_each_group(cli, tmp_path, kept):
     assert "1 texts of" in cli(*by, stranger, fails=True)
 
 
+def test_a_sample_of_other_texts_brings_its_own_verdicts_and_groups(cli, tmp_path):
+    file = scored(tmp_path / "a.csv", *[("a", "", "hate")] * 10, *[("a", "", "not_hate")] * 10)
+    sample = [row | {"text": "altro", "hs": int(at < 5)} for at, row in enumerate(read_csv(file))]
+    printed = cli("summarise", file, "--by", "giornale", "--labelled-sample", write_csv(tmp_path / "s.csv", sample))
+    assert table(printed, 4)[1:] == [("a", "20", "10", "0.25")]
+
+
 def test_shares_by_target_are_corrected_by_the_samples_own_targets(cli, tmp_path):
     file = scored(tmp_path / "a.csv", *[("a", "", "hate", "women")] * 20, *[("a", "", "not_hate", "")] * 20)
     sample = [row | {"hs": int(row["hate_label"] == "hate")} for row in read_csv(file)]

@@ -14,8 +14,9 @@ from ..pipeline import EnsemblePipeline
 from ..scoring.dates import ORDERS, PERIODS
 
 
-def add_model_options(parser: ArgumentParser, *, with_mode: bool = True) -> None:
-    parser.add_argument("--model", default="bundled", help="a folder or a Hub id (default: bundled)")
+def add_model_options(parser: ArgumentParser, default: str | None = "bundled", *, with_mode: bool = True) -> None:
+    named = default or "the one that scored the file"
+    parser.add_argument("--model", default=default, help=f"a folder or a Hub id (default: {named})")
     if with_mode:
         parser.add_argument("--mode", choices=MODES, default="full", help="default: full")
     parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best at hand)")

@@ -18,8 +18,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--port", type=int, default=0, help="default: any that is free")
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
-    add_model_options(parser)
-    parser.set_defaults(model=None)
+    add_model_options(parser, default=None)
     add_reading_options(parser, labelled=False)
 
 

@@ -21,10 +21,13 @@ DELIMITERS = {"csv": ",", "tsv": "\t", "jsonl": ""}
 class Decisions:
     """Records by their `key`. Each change is on disk when its call returns. The caller holds the file's lock."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, mode: int = 0o666) -> None:
+        """A new file gets the permissions `mode`."""
         kind = format_of(path.name)
         if kind not in DELIMITERS or uncompressed(path.name) != path.name:
             raise InputError(f"Decisions can't be added to {path} one by one. Use .{', .'.join(DELIMITERS)}.")
+        if not path.exists():
+            path.touch(mode)
         self.path = path
         self.records: dict[str, Record] = {}
         self._delimiter = DELIMITERS[kind]

@@ -28,9 +28,9 @@ from ..members.encoders import best_device, check_device
 from ..members.storage import checksum
 from ..progress import progress
 from .columns import Cached, Scorer, added_columns, score_texts
-from .grouping import NONE, Grouping
+from .grouping import Grouping
 from .job import Job
-from .labelled_sample import LabelledSample
+from .labelled_sample import LabelledSample, outcome_of
 from .summarise import log_overview
 from .summary import Summary
 
@@ -149,11 +149,10 @@ def _summary(options: ScoringOptions, jobs: list[Job]) -> Summary:
         columns = grouping.find_in(table, target)
         for row in table.rows() if any(grouping.periods) and table.count else ():
             grouping.key(table, columns, row)
-    if not options.labelled_sample:
-        grouping.check_dates()
-        return Summary(grouping, None, target)
-    sample = LabelledSample(options.labelled_sample, options.reading.text_column, options.labels)
-    sample.take_own_groups(grouping, target)
+    sample = None
+    if options.labelled_sample:
+        sample = LabelledSample(options.labelled_sample, options.reading.text_column, options.labels)
+        sample.take_own_groups(grouping, target)
     grouping.check_dates()
     return Summary(grouping, sample, target)
 
@@ -202,7 +201,7 @@ def _report(options: ScoringOptions, ensemble: Ensemble, summary: Summary, score
     if sample := summary.sample:  # it may hold texts that weren't scored
         rows, target = sample.unmatched, 2 + options.add.index("target") if "target" in options.add else None
         for row, result in zip(rows, scorer([sample.data.texts[row] for row in rows]), strict=True):
-            sample.outcomes[row] = ((target and result[target]) or NONE) if result[0] == "hate" else None
+            sample.own_outcomes[row] = outcome_of(result[0], result[target] if target else None)
     log_overview(summary)
     for line in summary.group_lines():
         logger.info(line)

@@ -60,6 +60,7 @@ def _count(table: Table, grouping: Grouping, sample: LabelledSample | None) -> S
         raise InputError(f"{table.name} has no {attacked}. Score it again with --add target.")
     if sample:
         sample.take_own_groups(grouping, target)
+        sample.take_own_verdicts()
     summary = Summary(grouping, sample, target)
     summary.add(
         table, ((row, score_name(row.record.get(label)), score_name(row.record.get(attacked))) for row in table.rows())
@@ -67,7 +68,7 @@ def _count(table: Table, grouping: Grouping, sample: LabelledSample | None) -> S
     if sample and (unmatched := sample.unmatched):
         raise InputError(
             f"{len(unmatched):,} texts of {sample.data.name} are not among the scored ones, such as that of line "
-            f"{sample.data.lines[unmatched[0]]}. Draw the sample from the rows of {table.name}."
+            f"{sample.data.lines[unmatched[0]]}. Draw the sample from the rows of {table.name}, or score it too."
         )
     return summary
 

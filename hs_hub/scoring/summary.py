@@ -9,8 +9,8 @@ from ..files.scored import UNSCORED
 from ..files.table import Row, Table
 from ..members.configuration import LABELS
 from ..text.profiles import MAX_CHARACTERS
-from .grouping import NONE, Grouping, Key
-from .labelled_sample import LabelledSample
+from .grouping import Grouping, Key
+from .labelled_sample import LabelledSample, outcome_of
 from .shares import Share, corrected_share, flagged_share
 
 MAX_GROUPS = 100_000
@@ -33,7 +33,7 @@ class Summary:
         self.grouping, self.sample, self.target = grouping, sample, target
         self.labels: Counter[str] = Counter()
         self.first_unscored: str | None = None
-        # By group and outcome: `None` for a passed text, and for a flagged one its target, or NONE.
+        # By group and `outcome_of`.
         self._counts: defaultdict[Key, Counter[str | None]] = defaultdict(Counter)
 
     def add(self, table: Table, rows: Iterable[tuple[Row, Any, Any]]) -> None:
@@ -43,7 +43,7 @@ class Summary:
             if label == UNSCORED:
                 self.first_unscored = self.first_unscored or table.where(row)
             elif label in LABELS:
-                key, outcome = self.grouping.key(table, columns, row), (target or NONE) if label == "hate" else None
+                key, outcome = self.grouping.key(table, columns, row), outcome_of(label, target)
                 if len(self._counts) >= MAX_GROUPS and key not in self._counts:
                     key = (OTHERS,) * len(key)
                 self._counts[key][outcome] += 1

@@ -112,6 +112,7 @@ def review(
     check_output(output, True, str(scored))
     refusal = f"Another review is writing {output}. Use its page, or choose another --output."
     with listen("127.0.0.1", port) as listener, locked(output, refusal):
-        app = create_review_app(queue, Decisions(output), load)
+        # It quotes the comments, so it is as private as they are.
+        app = create_review_app(queue, Decisions(output, scored.stat().st_mode & 0o066 | 0o600), load)
         ready(output, _address("127.0.0.1", listener))
         _run(app, listener)

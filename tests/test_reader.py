@@ -181,7 +181,7 @@ def test_tweets_are_read_whole(tmp_path):
         ("a.csv", " \n", "is empty"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2: not valid JSON"),
         ("a.json", '{"a": [{}], "b": [{}]}', "several lists"),
-        ("a.csv", "id,type,caption\n1,photo,uno\n2,post,due\n3,video,tre\n", "no text column.*--text-column"),
+        ("a.csv", "id,type,caption\n1,photo,\n2,post,due\n3,video,tre\n", "no text column.*--text-column"),
         ("a.txt", "id,type,caption\n1,photo,uno\n", "a table with no text column"),
         ("a.csv", "Description,Comments\nuno due,12\ntre,1.2K\n", "'Comments' holds '12', '1.2K'.*--text-column"),
         ("a.csv", "n,post\n" + "1,foto\n2,video\n" * 10, "'post' holds 'foto'"),

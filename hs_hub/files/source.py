@@ -3,7 +3,7 @@
 import codecs
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,8 @@ class Source:
             if (len(self._top) > 1 and size > HEAD_CHARACTERS) or (not path and len(self._top) >= self._arrived):
                 break
         self.head = "".join(self._top)
+        if path:
+            self._rest.close()
 
     @property
     def is_marked_or_legacy(self) -> bool:
@@ -73,7 +75,7 @@ class Source:
         self.encoding = found
         return text[:-1]
 
-    def _decoded(self, longest: int) -> Iterator[str]:
+    def _decoded(self, longest: int) -> Generator[str, None, None]:
         raw = self.path or io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False), HEAD_CHARACTERS)
         try:
             with xopen(raw, "rb", threads=0) as file, self._text_stream(file) as text:

@@ -110,16 +110,15 @@ def is_blank(value: object) -> bool:
 def find_header(rows: Sequence[Sequence[Any]], options: ReadOptions) -> int | None:
     """Which of the first rows names a text column; those above it are a title."""
     names = {plain_name(name) for name in ([options.text_column] if options.text_column else TEXT_NAMES)}
-    filled = [0, *(sum(not is_blank(cell) for cell in row) for row in rows)]
-    # Under a row that is as full, "post" or "text" is a value.
-    candidates = [
-        number
-        for number, row in enumerate(rows)
-        if any(plain_name(cell) in names for cell in row)
-        and (options.text_column or filled[number] < filled[number + 1])
-    ]
+    candidates, fullest = {}, 0
+    for number, row in enumerate(rows):
+        filled = sum(not is_blank(cell) for cell in row)
+        # Under a row that is as full, with no empty one between, "post" or "text" is a value.
+        if any(plain_name(cell) in names for cell in row) and (options.text_column or filled > fullest):
+            candidates[number] = filled
+        fullest = max(fullest, filled) if filled else 0
     # A title can be just "Commenti", but it has one cell.
-    return next(iter([number for number in candidates if filled[number + 1] > 1] or candidates), None)
+    return next(iter([number for number, filled in candidates.items() if filled > 1] or candidates), None)
 
 
 def name_columns(header: Sequence[Any]) -> dict[str, str]:

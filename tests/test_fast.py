@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from conftest import HUB
 from safetensors.torch import load_file, save_file
-from tiny import CALM, HATE, ONE_FAMILY, PLAIN, TEXTS, corpus, edit_json, make_encoder, probabilities
+from tiny import CALM, HATE, ONE_FAMILY, PLAIN, TEXTS, corpus, edit_json, files_of, make_encoder, probabilities
 from transformers import pipeline
 
 from hs_hub import HsHubError
@@ -15,9 +17,10 @@ from hs_hub.ensemble import loaded_members
 from hs_hub.ensemble.output import EnsembleOutput
 from hs_hub.ensemble.student import PREDICTED_ERROR, Student
 from hs_hub.members.quantisation import Int8Linear, has_int8
-from hs_hub.training import distil
+from hs_hub.training import distil, student_fit
 
 UNSEEN = [row["text"] for row in corpus(200, seed=2)]
+OWN_ENCODER = ONE_FAMILY + '[student]\nencoder = "tiny/small"\nlayers = 2\ntexts = 600\n'
 needs_int8 = pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="int8 needs an x86 processor with AVX2")
 
 
@@ -168,6 +171,68 @@ def test_fully_fine_tuned_and_ngram_members_teach_a_student_too(workshop, tmp_pa
         fast.model.predict(UNSEEN).is_hate == load(run, mode="reference").model.predict(UNSEEN).is_hate
     ).mean() >= 0.97
     assert (asked(fast, UNSEEN) == 0).mean() > 0.5
+
+
+@pytest.fixture(scope="module")
+def with_encoder(workshop, tmp_path_factory):
+    """A run whose student has a smaller encoder of its own."""
+    HUB.add("tiny/small", files_of(make_encoder(workshop.folder / "small")) | {"README.md": b"another commit"})
+    return workshop.train(tmp_path_factory.mktemp("student") / "run", OWN_ENCODER)
+
+
+def test_a_student_with_its_own_encoder_answers_without_the_members_layers(with_encoder, monkeypatch):
+    fast, whole = load(with_encoder, dtype=torch.float32), load(with_encoder, mode="reference").model.predict(UNSEEN)
+    quick, (student, _) = fast.model.predict(UNSEEN), fast.model.student
+    assert (quick.is_hate == whole.is_hate).mean() >= 0.97 and (quick.member_weight == 0).mean() > 0.5
+    assert student.layers == [0, 2] and len(student.encoder.encoder.layer) == 2
+    assert any(tensor.any() for key, tensor in load_file(with_encoder / "student.safetensors").items() if "_B" in key)
+    assert probabilities(fast, UNSEEN[:9]) == pytest.approx([probabilities(fast, [t])[0] for t in UNSEEN[:9]], abs=1e-4)
+    (trunk,) = fast.model.loaded.placed_trunks.values()
+    monkeypatch.setattr(trunk.embeddings, "forward", lambda **_: pytest.fail("The members' encoder ran."))
+    fast([text for text, weight in zip(UNSEEN, quick.member_weight, strict=True) if not weight])
+
+
+def test_only_fast_downloads_the_students_encoder(with_encoder, hub, tmp_path):
+    load(with_encoder).push_to_hub("org/own-encoder")
+    for mode in ("full", "fast"):
+        pulled = load("org/own-encoder", mode=mode, model_kwargs={"cache_dir": tmp_path})
+        assert (tmp_path / "models--tiny--small").exists() == (mode == "fast")
+    assert probabilities(pulled) == pytest.approx(probabilities(load(with_encoder)))
+
+
+def test_strictness_changes_how_much_is_passed_on_without_new_teaching(with_encoder, workshop, cli, tmp_path):
+    copy = shutil.copytree(with_encoder, tmp_path / "copy")
+    assert "Distilled" not in cli(*workshop.arguments(copy, OWN_ENCODER + "strictness = [1e6, 1e6]\n"))
+    assert asked(load(copy), UNSEEN).all()
+    cli(*workshop.arguments(copy, OWN_ENCODER))
+    assert probabilities(load(copy)) == pytest.approx(probabilities(load(with_encoder)))
+
+
+def test_a_killed_student_goes_on_and_ends_the_same(with_encoder, workshop, tmp_path, monkeypatch):
+    monkeypatch.setattr(student_fit, "blocks", partial(student_fit.blocks, size=150))
+    monkeypatch.setattr(student_fit, "CHECKPOINT_SECONDS", 0)
+    recipe, batches, taught = OWN_ENCODER + "rank = 2\n", student_fit._batches, []
+    whole, killed = (shutil.copytree(with_encoder, tmp_path / name) for name in ("whole", "killed"))
+    workshop.train(whole, recipe)
+
+    def dying_once(*arguments):
+        taught.append(arguments[-1])
+        if len(taught) == 3:
+            raise MemoryError
+        return batches(*arguments)
+
+    monkeypatch.setattr(student_fit, "_batches", dying_once)
+    with pytest.raises(MemoryError):
+        workshop.train(killed, recipe)
+    workshop.train(killed, recipe)
+    assert taught[3] == taught[2] and student_of(killed) == student_of(whole)
+
+
+@pytest.mark.parametrize(("encoder", "complaint"), [("tiny/xlm-roberta", "of no family"), (None, "on the Hub")])
+def test_an_unfit_student_encoder_is_refused_before_training(workshop, cli, tmp_path, encoder, complaint):
+    recipe = OWN_ENCODER.replace("tiny/small", encoder or workshop.encoders["bert"].as_posix())
+    assert complaint in cli(*workshop.arguments(tmp_path / "run", recipe), fails=True)
+    assert not list(tmp_path.glob("run/members/*"))
 
 
 def test_calibration_rests_on_the_members_and_keeps_the_student(cli, run, workshop, tmp_path, monkeypatch):

@@ -75,7 +75,8 @@ class EnsembleConfig(PreTrainedConfig):
         toxicity: Likewise for insults and threats against anyone.
         targets: Likewise, one for all the groups that hate may attack.
         student: For `fast`, or `None`: its file's `checksum`, the `fingerprint` of its `teacher`, the `host` member
-            whose layers it reads, and whether the ensemble `bears_int8`.
+            whose tokens it reads, any `encoder` of its own, the `strictness` of its early exits and of its last, and
+            whether the ensemble `bears_int8`.
         correction: What `adapt` taught, or `None`: its file's `checksum`, and any `host` member whose vectors it reads.
         about: The recipe's name, the licence, the data's credits and the measured results.
     """
@@ -112,6 +113,8 @@ class EnsembleConfig(PreTrainedConfig):
                 Calibration(**{key: float(value) for key, value in calibration.items()})
             if self.student and not {"checksum", "teacher", "host"} <= self.student.keys():
                 raise ValueError("the student lacks its checksum, teacher or host")
+            if (encoder := (self.student or {}).get("encoder")) and not COMMIT.fullmatch(encoder["revision"]):
+                raise ValueError("the student's encoder is not pinned to a commit")
             names = [entry["name"] for entry in self.entries]
             if self.taught_student and self.taught_student["host"] not in names:
                 raise ValueError("the student's host is no member")

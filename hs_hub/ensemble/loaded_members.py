@@ -138,7 +138,7 @@ class Block:
         for files, layer in sorted(wanted, key=lambda pair: pair[1]):
             bottom = Embedded(loaded.placed_trunks[files.trunk_key], self.windows[files.reader_key], loaded.device)
             self._shared.setdefault((files.reader_key, files.trunk_key), LayerInputs(bottom)).at(layer)
-        self.stops = self._along(host, stops) if host else {}
+        self.stops = self._along(host, stops) if host and stops else {}
 
     def _start(self, files: MemberFiles, member: Member) -> States:
         """The input of a member's lowest own layer."""

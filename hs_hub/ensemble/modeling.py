@@ -134,12 +134,12 @@ class Ensemble(PreTrainedModel):
 
     @cached_property
     def student(self) -> tuple[Student, MemberFiles] | None:
-        """In mode `fast`, the student and the member whose layers it reads."""
+        """In mode `fast`, the student and its host, the member whose tokens it reads."""
         entry, file = self.config.taught_student, self.weight_files.get(STUDENT)
         if not (self.mode == "fast" and entry and file):
             return None
         host = next(member for member in self.members if member.name == entry["host"])
-        return Student.load(file, host.config.encoder_settings).to(self.device), host
+        return Student.load(file, entry, host, self.loaded.device, self.loaded.dtype), host
 
     @property
     def correction_host(self) -> MemberFiles | None:
@@ -204,8 +204,8 @@ class Ensemble(PreTrainedModel):
         members, columns = self._readers(vote), np.unique(vote.draw(self.config.sizes))
         if vote == self.config.vote and self.student:
             student, host = self.student
-            block = Block(self.loaded, encoded, members, host, student.layers)
-            answer = student.answer(block.stops, self.config.threshold, host.config.harmless_logit)
+            block = Block(self.loaded, encoded, members, host, student.host_layers)
+            answer = student.answer(student.stops(block, host), self.config.threshold, host.config.harmless_logit)
             block.presumed[host.reader_key] = answer.sure_windows
         else:
             block, answer = Block(self.loaded, encoded, members), StudentOutput.none(len(encoded.texts))

@@ -1,7 +1,7 @@
-"""The student of `fast`: small exits along one member's layers, each taught to guess the ensemble's margin.
+"""The student of `fast`: small exits along an encoder's layers, each taught to guess the ensemble's margin.
 
-A text stops at the first exit that is sure of its label. One that passes them all goes on to the members, and the
-shared layers that it has been through are not run again.
+A text stops at the first exit that is sure of its label, and one that passes them all goes on to the members. The
+encoder is a small one of the student's own, or else a member's, whose shared layers are then not run again.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,14 +17,17 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from ..errors import HsHubError
-from ..members.files import REMEDY
-from ..members.hidden_states import Chosen, States, batch_tokens
+from ..members.encoders import place, with_adapters
+from ..members.files import REMEDY, MemberFiles, under
+from ..members.hidden_states import Chosen, Embedded, LayerInputs, States, batch_tokens
 from ..members.lexicon import Lexicon, widened
 from ..members.long_texts import join_windows
 from ..members.outputs import HATE, OUTPUTS
 from ..members.packed import Packed, pool
-from ..members.storage import first_line
+from ..members.pretrained import pinned_file, read_encoder, verify_download
+from ..members.storage import WEIGHTS, first_line
 from ..text.windows import Windows
+from .loaded_members import Block
 
 # An exit guesses the margins of the outputs and, in the column after them, its own error in that of hate.
 PREDICTED_ERROR = len(OUTPUTS)
@@ -73,7 +76,8 @@ class Student(nn.Module):
     """The exits, by the layer whose input they read.
 
     Attributes:
-        lexicon: The mean of the members' own.
+        encoder: Its own, which reads the tokens of its host; `None` if it reads the host's layers.
+        lexicon: It starts as the mean of the members' own.
         exit_threshold: (short, long windows) × exits: how many predicted errors from the threshold a guess is sure.
     """
 
@@ -84,20 +88,45 @@ class Student(nn.Module):
         self.exits = nn.ModuleDict({str(layer): Exit(width, lexicon_shape[1], outputs) for layer in self.layers})
         self.lexicon = Lexicon(*lexicon_shape)
         self.exit_threshold = nn.Buffer(torch.zeros(2, len(self.layers)))
+        self.encoder: Any = None
 
     @classmethod
-    def load(cls, path: Path, encoder_settings: Mapping[str, Any]) -> "Student":
+    def load(
+        cls, path: Path, entry: Mapping[str, Any], host: MemberFiles, device: torch.device, dtype: torch.dtype
+    ) -> "Student":
+        """`entry` is the student's in the manifest, and `dtype` the precision of an encoder of its own."""
         try:
             # Format 1 has another name for the thresholds.
             weights = {key.replace("caution", "exit_threshold"): value for key, value in load_file(path).items()}
-            depths = range(encoder_settings["num_hidden_layers"] + 1)
+            own = entry.get("encoder")
+            settings = own["settings"] if own else host.config.encoder_settings
+            depths = range(settings["num_hidden_layers"] + 1)
             layers = [layer for layer in depths if f"exits.{layer}.cues.weight" in weights]
             outputs = len(weights["exits.0.head.2.bias"]) - 1
-            student = cls(encoder_settings["hidden_size"], layers, weights["lexicon.weight"].shape, outputs)
-            student.load_state_dict(weights)
-        except (SafetensorError, KeyError, RuntimeError) as error:
+            student = cls(settings["hidden_size"], layers, weights["lexicon.weight"].shape, outputs)
+            student.load_state_dict({key: value for key, value in weights.items() if not key.startswith("encoder.")})
+            early, last = entry.get("strictness", (1, 1))
+            student.exit_threshold *= torch.tensor([*[early] * (len(layers) - 1), last])
+            if own:
+                file = pinned_file(own["repo"], own["revision"], WEIGHTS, host.hub_options)
+                verify_download(file, own["checksum"])
+                student.encoder = with_adapters(read_encoder(file, settings), under("encoder.", weights))
+                place(student.encoder.encoder, device, dtype)
+        except (SafetensorError, AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
             raise HsHubError(f"The student {path} can't be loaded ({first_line(error)}). {REMEDY}") from error
-        return student.eval()
+        return student.to(device).eval()
+
+    @property
+    def host_layers(self) -> list[int]:
+        """The layers of its host whose input it reads."""
+        return [] if self.encoder else self.layers
+
+    def stops(self, block: Block, host: MemberFiles) -> Mapping[int, States]:
+        """What each exit reads, of a block that has its `host_layers`."""
+        if self.encoder is None:
+            return block.stops
+        inputs = LayerInputs(Embedded(self.encoder, block.windows[host.reader_key], block.loaded.device))
+        return {layer: inputs.at(layer) for layer in self.layers}
 
     def forward(self, batch: Packed, layer: int) -> Tensor:
         return self.exits[str(layer)](batch, self.lexicon(batch.padded_ids, batch.mask))
@@ -142,7 +171,7 @@ class Student(nn.Module):
         return guesses, left
 
     def answer(self, stops: Mapping[int, States], threshold: float, harmless_logit: float | None) -> StudentOutput:
-        """`harmless_logit` is that of the member whose layers it reads."""
+        """`harmless_logit` is that of its host."""
         guesses, left = self._follow(stops, threshold, averaged=harmless_logit is not None)
         counts = np.array([len(own) for own in stops[self.layers[0]].windows.of_text], dtype=np.int64)
         answer, starts, worded = StudentOutput.none(len(counts)), counts.cumsum() - counts, counts > 0

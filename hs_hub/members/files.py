@@ -16,6 +16,7 @@ from ..text.windows import WindowReader, load_tokenizer
 from .configuration import MEMBER_CONFIGS, MemberConfig
 from .encoders import load_encoder, with_adapters
 from .outputs import output_columns
+from .pretrained import pinned_file, read_encoder, verify_download
 from .storage import (
     ADAPTERS,
     BASE,
@@ -23,14 +24,12 @@ from .storage import (
     CONFIG,
     MEMBER_FILES,
     NGRAM_TYPE,
-    SHA256,
     SHARED,
     TOKENIZER,
     WEIGHTS,
     check_format,
     checksum,
     checksums,
-    download,
     first_line,
     member_file,
     own_settings,
@@ -119,10 +118,7 @@ class MemberFiles:
             return self.path(own)
         if not COMMIT.fullmatch(revision):
             raise HsHubError(f"Member {self.name} does not pin its encoder to a commit. {REMEDY}")
-        path = download("the encoder", repo, revision, [on_hub], **self.hub_options) / on_hub
-        if not path.is_file():
-            raise HsHubError(f"The encoder {repo} has no {on_hub} in the cache. Load the model once while online.")
-        return path
+        return pinned_file(repo, revision, on_hub, self.hub_options)
 
     def _base_identity(self, own: str) -> tuple[object, ...]:
         return self.config.base_model, self.config.base_revision, self.listed.get(own)
@@ -149,21 +145,13 @@ class MemberFiles:
         """Equal for adapter members whose own adapters sit on the same weights."""
         return *self._base_identity(BASE), self.listed.get(SHARED)
 
-    def _verify_download(self, file: Path) -> None:
-        """Format 1 has no checksum of the encoder, but the Hub's cache names a large file by it."""
-        expected = self.config.base_checksum or file.resolve().name
-        if self.config.base_revision and SHA256.fullmatch(expected) and checksum(file) != expected:
-            raise HsHubError(f"The cached encoder {file.resolve()} is damaged. Delete it, and it downloads again.")
-
     def trunk(self) -> Any:
         """The encoder under an adapter member's own adapters."""
         with self.reading():
             file = self._base_file(WEIGHTS, BASE)
-            self._verify_download(file)
-            # Word vectors stay mapped, as few are read. Layers are copied from a mapping of their own, which then
-            # closes: in the same one they would stay resident after they are replaced.
-            layers = {key: tensor.clone() for key, tensor in load_file(file).items() if ".layer." in key}
-            encoder = load_encoder(self.config.encoder_settings, state_dict=load_file(file) | layers)
+            if self.config.base_revision:
+                verify_download(file, self.config.base_checksum)
+            encoder = read_encoder(file, self.config.encoder_settings)
             if self.config.shared_adapter:
                 encoder = with_adapters(encoder, under("encoder.", load_file(self.path(SHARED))))
             return encoder

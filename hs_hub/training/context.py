@@ -25,7 +25,7 @@ from ..text.windows import WindowReader, Windows, load_tokenizer
 from .base_encoder import BaseEncoder
 from .examples import Examples
 from .processes import training_dtype
-from .recipe import Recipe, TransformerFamily
+from .recipe import Distilling, Recipe, TransformerFamily
 from .run_folder import RunFolder
 
 Reading = tuple[str, str | None, str, int]
@@ -60,14 +60,14 @@ class TrainingContext:
     def shared_file(self) -> Path:
         return self.run.training / SHARED
 
-    def base(self, family: TransformerFamily) -> BaseEncoder:
+    def base(self, family: TransformerFamily | Distilling) -> BaseEncoder:
         return self._base(family.encoder, family.revision)
 
     def _load(self, encoder: str, revision: str | None) -> Any:
         set_seed(self.recipe.seed)  # a checkpoint may lack the pooler
         return self._base(encoder, revision).load().requires_grad_(False)
 
-    def pretrained(self, family: TransformerFamily) -> Any:
+    def pretrained(self, family: TransformerFamily | Distilling) -> Any:
         return self._pretrained(family.encoder, family.revision)
 
     def base_weights(self, family: TransformerFamily) -> Path:

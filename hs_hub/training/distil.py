@@ -14,25 +14,32 @@ from safetensors.torch import save
 
 from ..ensemble.configuration import EnsembleConfig
 from ..ensemble.files import ensemble_code
-from ..ensemble.loaded_members import Block, LoadedMembers
+from ..ensemble.loaded_members import BLANK_LOGIT, Block, LoadedMembers
 from ..ensemble.modeling import Ensemble
+from ..errors import InputError
 from ..members.files import MemberFiles
 from ..members.packed import is_packed
 from ..members.quantisation import has_int8
 from ..members.remote_code import write_files
-from ..members.storage import CONFIG, STUDENT, checksum, write_whole
+from ..members.storage import CONFIG, STUDENT, TOKENIZER, WEIGHTS, checksum, write_whole
 from .augment import remixed
 from .context import TrainingContext
 from .examples import Examples, derive_seed
+from .exit_thresholds import fit_exit_thresholds
 from .recipe import Distilling
-from .student_fit import Teacher, fit_exit_thresholds, teach
+from .student_fit import stored_weights, teach
+from .teacher import Teacher
 
 logger = logging.getLogger(__name__)
 
 FEWEST_ROWS = 100
+# Exits alone learn no more from further remixes of a row. An encoder does.
 TEXTS_A_ROW = 4
-# One text in this many is kept from the student, to settle how far it is trusted.
+ENCODER_TEXTS_A_ROW = 16
+# A share of the rows, up to a number, is kept from the student, to settle how far it is trusted.
 KEPT_BACK = 6
+MOST_KEPT_BACK = 3000
+MOST_TRIALS = 8000
 INT8_TEXTS = 128
 # The most that int8 may move a member's logits, as a share of their spread.
 INT8_NOISE = 0.04
@@ -40,8 +47,10 @@ INT8_NOISE = 0.04
 
 def _text_count(context: TrainingContext) -> int:
     """How many texts the student learns from; 0 for a run that gets none."""
-    recipe, rows = context.recipe, len(context.examples.rows(context.recipe.student.data))
-    return min(recipe.student.texts, TEXTS_A_ROW * rows) if recipe.families and rows >= FEWEST_ROWS else 0
+    student = context.recipe.student
+    rows = len(context.examples.rows(student.data))
+    most = rows * (ENCODER_TEXTS_A_ROW if student.encoder else TEXTS_A_ROW)
+    return min(student.texts, most) if context.recipe.families and rows >= FEWEST_ROWS else 0
 
 
 def _remixes(
@@ -60,9 +69,10 @@ def _split_remixes(
 ) -> tuple[list[str], dict[str, list[str]]]:
     examples = context.examples
     rows = examples.rows(context.recipe.student.data)
-    kept_back = examples.column("group")[rows] % KEPT_BACK == 0
+    kept_back = examples.column("group")[rows] % max(KEPT_BACK, len(rows) // MOST_KEPT_BACK) == 0
+    kept_back |= examples.held_out[rows]
     taught = list(chain(*_remixes(examples, rows[~kept_back], count, most_words, chance).values()))
-    trials = _remixes(examples, rows[kept_back], count // (KEPT_BACK - 1), most_words, chance)
+    trials = _remixes(examples, rows[kept_back], min(count // (KEPT_BACK - 1), MOST_TRIALS), most_words, chance)
     chance.shuffle(taught)
     return taught, trials
 
@@ -77,15 +87,47 @@ def _bears_int8(members: list[MemberFiles], texts: list[str]) -> bool:
 
     def is_steady(member: MemberFiles) -> bool:
         exact, rounded = logits(member, torch.float32), logits(member, torch.int8)
+        exact, rounded = exact[exact != BLANK_LOGIT], rounded[exact != BLANK_LOGIT]
         return bool(np.sqrt(np.mean((rounded - exact) ** 2)) <= INT8_NOISE * exact.std())
 
     one_of_each_kind = {(member.reader_key, member.has_adapters): member for member in members}
     return has_int8(cpu) and bool(texts) and all(map(is_steady, one_of_each_kind.values()))
 
 
+def _student_encoder(context: TrainingContext) -> dict[str, Any] | None:
+    """The manifest's entry for an encoder of the student's own."""
+    student = context.recipe.student
+    if student.encoder is None:
+        return None
+    base = context.base(student)
+    if not (base.pinned_revision and is_packed(base.settings["model_type"])):
+        raise InputError(
+            f"The student's encoder {student.encoder} is no BERT, XLM-R or CamemBERT on the Hub with {WEIGHTS} and "
+            f"{TOKENIZER}. Name one that is, or leave out `encoder` under [student]."
+        )
+    depth = base.settings["num_hidden_layers"]
+    settings = base.settings | {"num_hidden_layers": min(student.layers or depth, depth)}
+    return {"repo": base.source, "revision": base.commit, "checksum": base.pinned_checksum, "settings": settings}
+
+
+def _host_families(context: TrainingContext) -> list[str]:
+    """The voting families whose tokens the student can read."""
+    recipe = context.recipe
+    families = [name for name in recipe.families if recipe.saved_vote.sample.get(name)]
+    if _student_encoder(context) is None:
+        return families
+    own = checksum(context.base(recipe.student).tokenizer_path)
+    if alike := [name for name in families if checksum(context.base(recipe.families[name]).tokenizer_path) == own]:
+        return alike
+    raise InputError(
+        f"The student's encoder {recipe.student.encoder} has the {TOKENIZER} of no family that votes. "
+        "Name one that has, or leave out `encoder` under [student]."
+    )
+
+
 def _distil(context: TrainingContext, count: int) -> dict[str, Any] | None:
     """Write the student, and return its entry in the manifest."""
-    start, examples, folder = time.monotonic(), context.examples, context.run.path
+    start, folder = time.monotonic(), context.run.path
     ensemble = Ensemble.from_pretrained(folder)
     config = ensemble.config
     drawn = [ensemble.members[column] for column in np.unique(config.vote.draw(config.sizes))]
@@ -93,31 +135,33 @@ def _distil(context: TrainingContext, count: int) -> dict[str, Any] | None:
     # Exits need the layers of the packed path, and int8 is tried on that path alone.
     if not transformers or not all(is_packed(one.config.encoder_settings["model_type"]) for one in transformers):
         return None
+    hosts = {entry["name"] for family in _host_families(context) for entry in config.families[family]}
     # The more layers it shares with the others, the less is run twice.
-    host = max(transformers, key=lambda member: member.config.first_adapted_layer or 0)
-    seed = derive_seed(examples.seed, "student")
+    host = max((one for one in drawn if one.name in hosts), key=lambda one: one.config.first_adapted_layer or 0)
+    seed, encoder = derive_seed(context.examples.seed, "student"), _student_encoder(context)
     taught, trials = _split_remixes(context, count, host.config.max_tokens // 2, random.Random(seed))
     teacher = Teacher(ensemble.to(context.device), host)
-    student = teach(teacher, taught, seed).half().float()  # as it will be stored
+    student = teach(context, teacher, encoder and encoder["settings"], taught, seed)
     if not fit_exit_thresholds(student, teacher, trials):
         return None
-    write_whole(folder / STUDENT, save({key: tensor.half().cpu() for key, tensor in student.state_dict().items()}))
-    bears_int8 = _bears_int8(transformers, teacher.readable(taught[:INT8_TEXTS]))
+    write_whole(folder / STUDENT, save(stored_weights(student)))
+    bears_int8 = _bears_int8(transformers, taught[:INT8_TEXTS])
     logger.info("Distilled the student in %s.", naturaldelta(time.monotonic() - start))
     return {
         "checksum": checksum(folder / STUDENT),
         "teacher": config.fingerprint(),
         "host": host.name,
+        "encoder": encoder,
         "bears_int8": bears_int8,
-        "recipe": context.recipe.student.model_dump(),
+        "recipe": context.recipe.student.model_dump(exclude={"strictness"}),
     }
 
 
 def _is_current(config: EnsembleConfig, context: TrainingContext) -> bool:
-    entry, file = config.taught_student, context.run.path / STUDENT
+    entry, file, wanted = config.taught_student, context.run.path / STUDENT, context.recipe.student
     return (
         entry is not None
-        and Distilling(**entry.get("recipe", {})) == context.recipe.student
+        and Distilling(**entry.get("recipe", {}), strictness=wanted.strictness) == wanted
         and file.is_file()
         and checksum(file) == entry["checksum"]
     )
@@ -126,18 +170,24 @@ def _is_current(config: EnsembleConfig, context: TrainingContext) -> bool:
 def texts_to_distil(context: TrainingContext, pending: dict[str, int]) -> int:
     """For the plan: 0 also for a finished run that has its student."""
     is_done = not any(pending.values()) and _is_current(EnsembleConfig(**context.run.finished_ensemble()), context)
-    return 0 if is_done else _text_count(context)
+    if is_done or not (count := _text_count(context)):
+        return 0
+    _host_families(context)  # refuses an unfit encoder now, and not after hours of training
+    return count
 
 
 def with_student(config: EnsembleConfig, context: TrainingContext) -> EnsembleConfig:
     """The folder holds a whole ensemble throughout, for a while without a student."""
-    if _is_current(config, context):
-        return config
-    folder, config = context.run.path, replace(config, student=None)
-    write_whole(folder / CONFIG, config.manifest())
-    (folder / STUDENT).unlink(missing_ok=True)
-    if count := _text_count(context):
-        config = replace(config, student=_distil(context, count))
+    folder, entry = context.run.path, config.student
+    if not _is_current(config, context):
+        config = replace(config, student=None)
+        write_whole(folder / CONFIG, config.manifest())
+        (folder / STUDENT).unlink(missing_ok=True)
+        entry = _distil(context, count) if (count := _text_count(context)) else None
+    if entry and entry.get("strictness", [1, 1]) != context.recipe.student.strictness:
+        entry = entry | {"strictness": context.recipe.student.strictness}
+    if entry != config.student:
+        config = replace(config, student=entry)
         write_files(ensemble_code(), folder)
         write_whole(folder / CONFIG, config.manifest())
     return config

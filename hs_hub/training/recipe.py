@@ -135,10 +135,15 @@ class Voting(Section):
 
 
 class Distilling(Section):
-    """What the student of `fast` learns from."""
+    """The student of `fast`, and what it learns from."""
 
     texts: Annotated[int, Field(ge=0)] = 4000
     data: dict[str, Share] | None = None
+    encoder: str | None = None
+    revision: str | None = None
+    layers: Count | None = None
+    rank: Count = 32
+    strictness: Annotated[list[Positive], Field(min_length=2, max_length=2)] = [1.0, 1.0]
 
 
 class Recipe(Section):
@@ -233,7 +238,10 @@ class Recipe(Section):
             changes = {"encoder": encoder, "revision": None, "text_profile": profile}
             families[renamed[name]] = family.model_copy(update=changes)
         sample = {renamed.get(name, name): drawn for name, drawn in self.saved_vote.sample.items()}
-        return self.model_copy(update={"families": families, "vote": self.vote.model_copy(update={"sample": sample})})
+        # The student's encoder was chosen for the tokenizer of the old one.
+        student = Distilling(data=self.student.data) if self.student.encoder else self.student
+        vote = self.vote.model_copy(update={"sample": sample})
+        return self.model_copy(update={"families": families, "vote": vote, "student": student})
 
 
 def recipe_names() -> list[str]:

@@ -80,9 +80,12 @@ def _attend(attention: Any, query: Tensor, key: Tensor, value: Tensor, mask: Ten
         return tokens.unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2)
 
     query, key, value = heads(query), heads(key), heads(value)
-    if mask is not None and drops_on_cpu(attention.dropout, query):  # there is no fused kernel for this
-        scores = (query * query.shape[-1] ** -0.5) @ key.mT + mask.float().log()
-        context = drop(attention.dropout, scores.softmax(-1)) @ value
+    # On a CPU the fused kernel has no dropout, and its backward pass is slow in bfloat16.
+    if drops_on_cpu(attention.dropout, query) or (query.is_cpu and query.requires_grad):
+        with torch.autocast("cpu", enabled=False):
+            scores = (query.float() * query.shape[-1] ** -0.5) @ key.float().mT
+            scores = scores if mask is None else scores + mask.float().log()
+            context = (drop(attention.dropout, scores.softmax(-1)) @ value.float()).to(value.dtype)
     else:
         share = attention.dropout.p if attention.training else 0.0
         context = functional.scaled_dot_product_attention(query, key, value, mask, dropout_p=share)

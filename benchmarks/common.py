@@ -12,7 +12,8 @@ import psutil
 from transformers import pipeline
 
 from hs_hub import TASK
-from hs_hub.files.labels import Labelled, read_labelled
+from hs_hub.files.labels import Labelled, read_labelled, read_unlabelled
+from hs_hub.files.reader import read_table
 from hs_hub.files.sources import open_source
 
 
@@ -27,6 +28,11 @@ def official(data: str, purpose: Literal["train", "test"]) -> list[Labelled]:
 def beside(data: str, name: str) -> list[Labelled]:
     """A test set that lies beside the folder `data`, as docs/development.md lists them."""
     return official(str(Path(data).absolute().parent / name), "test")
+
+
+def unlabelled(data: str, name: str) -> Labelled:
+    """A file without labels for hate that lies beside the folder `data`."""
+    return read_unlabelled(read_table(Path(data).absolute().parent / name))
 
 
 def distinct(texts: list[str], count: int) -> list[str]:

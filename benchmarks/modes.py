@@ -6,9 +6,10 @@ import numpy as np
 
 from hs_hub.evaluation.metrics import macro_f1
 
-from .common import beside, detector, header, official, row
+from .common import beside, detector, header, official, row, unlabelled
 
 OTHER_TESTS = ("ami2020/AMI2020_test_raw_gt.tsv", "hodi/hodi_test.tsv", "multa/test.json", "hatecheck")
+HARMLESS = ("ordinary/ordinary_it.csv", "jigsaw/jigsaw_it_test.csv", "news/crime_articles_test.csv")
 
 
 def run(data: str) -> None:
@@ -32,3 +33,8 @@ def run(data: str) -> None:
                 f"{np.abs(ours.hate_probability - exact.hate_probability).mean():.3f}",
                 f"{np.mean(ours.member_weight > 0):.1%}",
             )
+    header("Harmless texts flagged", *(ensemble.mode for ensemble in others))
+    for name in HARMLESS:
+        table = unlabelled(data, name)
+        texts = table.take(np.flatnonzero(table.toxicity != 1)).texts
+        row(name, *(f"{ensemble.predict(texts).is_hate.sum()} of {len(texts)}" for ensemble in others))

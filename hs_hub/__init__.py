@@ -1,34 +1,10 @@
 """Italian hate-speech detection. Importing this package registers the `haspeede-ensemble` pipeline."""
 
-from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
-from transformers.pipelines import PIPELINE_REGISTRY
+import sys
+from pathlib import Path
 
-from .ensemble.configuration import TASK, EnsembleConfig
-from .ensemble.files import BUNDLED
-from .ensemble.tokenization import EnsembleTokenizer
-from .errors import HsHubError
-from .hub.modeling import Ensemble
-from .members.modeling import MEMBER_CLASSES, MlpMember, SingleMember
-from .members.ngrams import NgramConfig
-from .members.tokenization import MemberTokenizer
-from .pipeline import EnsemblePipeline
-from .text.profiles import prepare_text
-
-__all__ = ["Ensemble", "EnsemblePipeline", "HsHubError", "MlpMember", "SingleMember", "prepare_text"]
 __version__ = "0.3.0"
 
-
-def _register() -> None:
-    AutoConfig.register(NgramConfig.model_type, NgramConfig, exist_ok=True)
-    AutoModel.register(EnsembleConfig, Ensemble, exist_ok=True)
-    tokenizers = {Ensemble: EnsembleTokenizer} | dict.fromkeys(MEMBER_CLASSES.values(), MemberTokenizer)
-    for model, tokenizer in tokenizers.items():
-        AutoConfig.register(model.config_class.model_type, model.config_class, exist_ok=True)
-        AutoModelForSequenceClassification.register(model.config_class, model, exist_ok=True)
-        AutoTokenizer.register(model.config_class, tokenizer, exist_ok=True)
-    PIPELINE_REGISTRY.register_pipeline(
-        TASK, EnsemblePipeline, pt_model=Ensemble, default={"model": (str(BUNDLED), None)}, type="text"
-    )
-
-
-_register()
+# Torch takes seconds to import, so the command checks its arguments first, and registers afterwards.
+if Path(sys.argv[0]).name not in ("hs-hub", "hs-hub.exe") and sys.orig_argv[1:3] != ["-m", "hs_hub"]:
+    from .registered import *  # noqa: F403

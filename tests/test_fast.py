@@ -272,7 +272,7 @@ def test_int8_results_are_the_same_in_any_batch(run):
 
 @needs_int8
 @pytest.mark.parametrize("outlier", [0, 1e4])
-def test_only_fast_takes_int8_and_only_from_an_encoder_that_bears_it(workshop, tmp_path, monkeypatch, outlier):
+def test_int8_needs_an_encoder_that_bears_it_and_full_also_the_recipes_leave(workshop, tmp_path, monkeypatch, outlier):
     monkeypatch.setattr(distil, "INT8_NOISE", 0.2)  # an encoder 32 wide rounds more coarsely than a real one
     weights = load_file(file := make_encoder(tmp_path / "encoder") / "model.safetensors")
     # An activation that nothing reads, beside others that matter.
@@ -281,3 +281,8 @@ def test_only_fast_takes_int8_and_only_from_an_encoder_that_bears_it(workshop, t
     save_file(weights, file, {"format": "pt"})
     run = workshop.train(tmp_path / "run", ONE_FAMILY, "--members", 1, "--encoder", file.parent)
     assert (load(run).dtype == torch.int8) == (not outlier) and load(run, mode="full").dtype != torch.int8
+    workshop.train(run, ONE_FAMILY + "[student]\nfull_in_int8 = true\n", "--members", 1, "--encoder", file.parent)
+    for fastest, taken in {torch.float32: torch.int8, torch.bfloat16: torch.bfloat16}.items():
+        monkeypatch.setattr("hs_hub.ensemble.modeling.fastest_dtype", lambda _, fastest=fastest: fastest)
+        assert load(run, mode="full").dtype == (fastest if outlier else taken)
+        assert load(run, mode="reference").dtype == torch.float32

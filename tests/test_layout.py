@@ -1,6 +1,9 @@
 """The package's folders show its architecture: each imports only those above it in this list."""
 
 import ast
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,7 +13,7 @@ from hs_hub.ensemble.files import ensemble_code
 
 PACKAGE = Path(hs_hub.__file__).parent
 LEVELS = [
-    {"errors", "interruption", "progress"},
+    {"choices", "errors", "interruption", "progress"},
     {"text"},
     {"members"},
     {"ensemble"},
@@ -19,6 +22,7 @@ LEVELS = [
     {"evaluation"},
     {"training"},
     {"hub", "scoring", "serving", "experiments"},
+    {"registered"},
     {"cli"},
     {"__init__", "__main__"},
 ]
@@ -46,6 +50,16 @@ def test_no_folder_imports_one_below_it():
 def test_only_commands_print():
     printing = {module.parts[0] for module in MODULES for name in nodes(module, ast.Name) if name.id == "print"}
     assert printing == {"cli"}
+
+
+@pytest.mark.parametrize("start", [[sys.executable, "-m", "hs_hub"], [Path(sys.executable).with_name("hs-hub")]])
+@pytest.mark.parametrize(("arguments", "status"), [(["--help"], 0), (["score", "posts.csv", "--mode", "fats"], 2)])
+def test_help_and_a_mistyped_option_wait_for_no_large_library(start, arguments, status):
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = subprocess.run([*start, *arguments], env=environment, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == status and "argparse" in imported
+    assert not imported & {"torch", "transformers", "numpy", "pyarrow"}
 
 
 @pytest.mark.parametrize(

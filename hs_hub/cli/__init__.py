@@ -55,6 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     handler = signal.signal(signal.SIGTERM, _terminate)
     try:
+        import_module("..registered", __name__)
         options.run(options)
     except BrokenPipeError:  # the reader left, as `head` does; Python would complain again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..evaluation.metrics import calibration_error, confusion, macro_f1, macro_f1_interval
 from .options import add_model_options, add_reading_options, arguments_of
 
 if TYPE_CHECKING:
@@ -28,6 +27,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def _line(title: str, answers: "Predictions") -> str:
+    from ..evaluation.metrics import calibration_error, confusion, macro_f1, macro_f1_interval
+
     labels, predicted, probabilities, _ = answers
     _, false_alarms, missed, caught = confusion(labels, predicted)
     low, high = macro_f1_interval(labels, predicted)

@@ -3,7 +3,6 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from ..text.profiles import check_text
 from .options import add_model_options, load_pipeline, printable
 
 
@@ -14,6 +13,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ..text.profiles import check_text
+
     texts = [check_text(text) for text in options.texts]
     results = load_pipeline(options)(texts, details=options.json)
     if options.json:

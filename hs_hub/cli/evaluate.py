@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from ..members.configuration import LABELS
 from .options import add_model_options, add_reading_options, arguments_of, printable
 
 TASK_TITLES = {"hate": "Task A, hate", "stereotype": "Task B, stereotype"}
@@ -38,6 +37,8 @@ def _rate(value: float | None) -> str:
 
 
 def _print(summary: dict[str, Any]) -> None:
+    from ..members.configuration import LABELS
+
     print(f"\n{summary['data']}: {summary['texts']:,} texts, scored by {summary['model']}")
     for task, scores in summary["tasks"].items():
         low, high = scores["interval"]

@@ -6,7 +6,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from ..text.profiles import check_text
 from .options import add_model_options, load_pipeline, printable
 
 COLOURS = {"hate": "\033[1;37;41m", "not_hate": "\033[1;30;42m"}
@@ -30,6 +29,8 @@ def _marked(text: str, result: dict[str, Any]) -> str:
 
 
 def run(options: Namespace) -> None:
+    from ..text.profiles import check_text
+
     text = check_text(options.text)
     (result,) = load_pipeline(options)(text, details=True, explain=True)
     if options.json:

@@ -2,16 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..ensemble.configuration import TASK
-from ..ensemble.modeling import MODES
-from ..files.labels import LabelOptions
-from ..files.reader import FORMATS
-from ..files.table import ReadOptions
-from ..hub.modeling import Ensemble
-from ..pipeline import EnsemblePipeline
+from ..choices import FORMATS, MODES
 from ..scoring.dates import ORDERS, PERIODS
+
+if TYPE_CHECKING:
+    from ..pipeline import EnsemblePipeline
 
 
 def add_model_options(parser: ArgumentParser, default: str | None = "bundled", *, with_mode: bool = True) -> None:
@@ -22,7 +19,9 @@ def add_model_options(parser: ArgumentParser, default: str | None = "bundled", *
     parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best at hand)")
 
 
-def load_pipeline(options: Namespace) -> EnsemblePipeline:
+def load_pipeline(options: Namespace) -> "EnsemblePipeline":
+    from ..registered import TASK, Ensemble, EnsemblePipeline
+
     return EnsemblePipeline(
         Ensemble.from_pretrained(options.model), mode=options.mode, device=options.device, task=TASK
     )
@@ -65,6 +64,9 @@ def add_reading_options(parser: ArgumentParser, *, labelled: bool) -> None:
 
 def arguments_of(options: Namespace, *without: str) -> dict[str, Any]:
     """A command's options as the keyword arguments of its function, with those on reading files gathered."""
+    from ..files.labels import LabelOptions
+    from ..files.table import ReadOptions
+
     arguments = {name: value for name, value in vars(options).items() if name not in {"run", *without}}
     for key, kind in {"reading": ReadOptions, "labels": LabelOptions}.items():
         if own := {field.name: arguments.pop(field.name) for field in fields(kind) if field.name in arguments}:

@@ -4,8 +4,6 @@ from argparse import ArgumentParser, Namespace
 
 from humanize import naturalsize
 
-from ..ensemble.modeling import Ensemble
-
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("folder", metavar="FOLDER")
@@ -19,6 +17,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ..ensemble.modeling import Ensemble
     from ..hub.push import plan_push, push_ensemble
 
     ensemble, allow = Ensemble.from_pretrained(options.folder), options.allow_training_texts

@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from threading import Thread
 
-from ..files.scored import read_record
-from ..serving.server import review
 from .options import add_model_options, add_reading_options, arguments_of, load_pipeline
 
 
@@ -23,6 +21,9 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ..files.scored import read_record
+    from ..serving.server import review
+
     def announce(decisions: Path, address: str) -> None:
         print(f"Decisions go to {decisions}. Stop with Ctrl+C.\nListening on {address}", flush=True)
         if not options.no_browser:

@@ -2,9 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ..files.scored import EXTRAS
-from ..files.writers import WRITERS
-from ..scoring.run import score_files
+from ..choices import EXTRAS, OUTPUT_FORMATS
 from .options import add_grouping_options, add_model_options, add_reading_options, arguments_of
 
 
@@ -14,7 +12,7 @@ def add_options(parser: ArgumentParser) -> None:
         "--output", "-o", default="-", help="a file, or a folder for several (default: standard output)"
     )
     parser.add_argument(
-        "--output-format", choices=list(WRITERS), help="default: by the output's ending, or the input's"
+        "--output-format", choices=OUTPUT_FORMATS, help="default: by the output's ending, or the input's"
     )
     parser.add_argument("--add", nargs="+", action="extend", choices=list(EXTRAS), default=[], help="more columns")
     parser.add_argument("--prefix", default="", help="for the added columns' names")
@@ -30,4 +28,6 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ..scoring.run import score_files
+
     score_files(**arguments_of(options))

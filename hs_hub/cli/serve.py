@@ -4,9 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from ..ensemble.files import model_title
-from ..pipeline import EnsemblePipeline
-from ..serving.server import KEY_VARIABLE, serve
+from ..choices import KEY_VARIABLE
 from .options import add_model_options, load_pipeline
 
 
@@ -18,6 +16,10 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ..ensemble.files import model_title
+    from ..pipeline import EnsemblePipeline
+    from ..serving.server import serve
+
     def announce(clf: EnsemblePipeline, address: str) -> None:
         licence = (clf.model.config.about.get("licence") or "none stated").upper()
         note = " (non-commercial use only)" if "-NC" in licence else ""

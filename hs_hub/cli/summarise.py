@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..scoring.summarise import summarise
 from .options import add_grouping_options, add_reading_options, arguments_of
 
 
@@ -17,4 +16,6 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ..scoring.summarise import summarise
+
     summarise(**arguments_of(options))

@@ -75,8 +75,8 @@ class EnsembleConfig(PreTrainedConfig):
         toxicity: Likewise for insults and threats against anyone.
         targets: Likewise, one for all the groups that hate may attack.
         student: For `fast`, or `None`: its file's `checksum`, the `fingerprint` of its `teacher`, the `host` member
-            whose tokens it reads, any `encoder` of its own, the `strictness` of its early exits and of its last, and
-            whether the ensemble `bears_int8`.
+            whose tokens it reads, any `encoder` of its own, the `strictness` of its early exits and of its last,
+            whether the ensemble `bears_int8`, and whether it then runs `full_in_int8`.
         correction: What `adapt` taught, or `None`: its file's `checksum`, and any `host` member whose vectors it reads.
         about: The recipe's name, the licence, the data's credits and the measured results.
     """

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.modeling_outputs import SequenceClassifierOutput
 
+from ..choices import MODES
 from ..errors import HsHubError, InputError
 from ..members.encoders import fastest_dtype, loading_options
 from ..members.files import MemberFiles
@@ -30,7 +31,6 @@ from .student import Student, StudentOutput
 from .tokenization import texts_of
 from .vote import Vote
 
-MODES = ("full", "fast", "reference")
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 IN_MEMORY = ("loaded", "student", "correction")
 # A block's hidden states stay in memory while members take turns over it.
@@ -101,10 +101,12 @@ class Ensemble(PreTrainedModel):
         """The precision of the members' matrix products: the one asked for, or else the mode's."""
         if self._chosen_dtype:
             return self._chosen_dtype
-        # Int8 changes about one label in a hundred, which only `fast` can afford.
-        if self.mode == "fast" and (self.config.student or {}).get("bears_int8") and has_int8(self.device):
-            return torch.int8
-        return torch.float32 if self.mode == "reference" else fastest_dtype(self.device)
+        if self.mode == "reference":
+            return torch.float32
+        student, exact = self.config.student or {}, fastest_dtype(self.device)
+        # Int8 changes about one label in a hundred, so `full` takes it only for want of bfloat16, and if allowed.
+        wanted = self.mode == "fast" or (student.get("full_in_int8") and exact == torch.float32)
+        return torch.int8 if wanted and student.get("bears_int8") and has_int8(self.device) else exact
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """What `to`, `cuda` and `half` come down to."""

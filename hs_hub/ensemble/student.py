@@ -106,7 +106,7 @@ class Student(nn.Module):
             student = cls(settings["hidden_size"], layers, weights["lexicon.weight"].shape, outputs)
             student.load_state_dict({key: value for key, value in weights.items() if not key.startswith("encoder.")})
             early, last = entry.get("strictness", (1, 1))
-            student.exit_threshold *= torch.tensor([*[early] * (len(layers) - 1), last])
+            student.exit_threshold.mul_(torch.tensor([*[early] * (len(layers) - 1), last]))
             if own:
                 file = pinned_file(own["repo"], own["revision"], WEIGHTS, host.hub_options)
                 verify_download(file, own["checksum"])

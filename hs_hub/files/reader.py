@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
+from ..choices import OUTPUT_FORMATS
 from ..errors import InputError
 from .binary import read_parquet, read_workbook
 from .delimited import DELIMITERS, find_layout, is_table, read_delimited
@@ -20,7 +21,6 @@ SUFFIXES = {
     **{".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"},
     **{".parquet": "parquet", ".xlsx": "xlsx", ".xlsm": "xlsx"},
 }
-FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "lines")
 BINARY_READERS = {"parquet": read_parquet, "xlsx": read_workbook}
 TEXT_READERS: dict[str, Any] = {
     "csv": read_delimited,
@@ -50,7 +50,7 @@ def output_format(path: Path, named: str | None = None) -> str:
     if path.suffix.lower() in COMPRESSIONS[1:]:
         raise InputError(f"{path} can't be written: of the compressions, only .gz can. Choose another ending.")
     if not (kind := named or format_of(path.name)):
-        raise InputError(f"The ending of {path} names no format. Use one of: .{', .'.join(FORMATS[:-1])}.")
+        raise InputError(f"The ending of {path} names no format. Use one of: .{', .'.join(OUTPUT_FORMATS)}.")
     return kind
 
 

@@ -6,22 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..choices import EXTRAS
 from ..errors import InputError
 from ..members.storage import json_bytes, write_whole
 from .reader import read_table
 from .table import ReadOptions, Table, plain_name
 
 UNSCORED = "unscored"
-TARGET_COLUMN = "hate_target"
-# By the word that asks for it: each further column's name and type.
-EXTRAS: dict[str, tuple[str, type]] = {
-    "stereotype": ("stereotype_probability", float),
-    "toxicity": ("toxicity_probability", float),
-    "target": (TARGET_COLUMN, str),
-    "votes": ("hate_votes", str),
-    "review": ("review", bool),
-    "words": ("top_words", str),
-}
 SCORE_COLUMNS = ("hate_label", "hate_probability", *(name for name, _ in EXTRAS.values()))
 
 

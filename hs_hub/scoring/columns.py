@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 
+from ..choices import EXTRAS
 from ..ensemble.explanation import explain
 from ..ensemble.modeling import Ensemble
-from ..files.scored import EXTRAS
 from ..members.configuration import LABELS
 from ..members.outputs import TARGETS
 

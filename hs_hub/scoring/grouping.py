@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from ..choices import TARGET_COLUMN
 from ..errors import InputError
-from ..files.scored import TARGET_COLUMN
 from ..files.table import Row, Table, find_column, is_blank, lookup
 from ..files.writers import as_text, unescaped
 from .dates import ORDERS, PERIODS, period_of, readings_of

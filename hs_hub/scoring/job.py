@@ -10,8 +10,9 @@ from pathlib import Path
 from queue import Queue
 from typing import IO, Any
 
+from ..choices import TARGET_COLUMN
 from ..errors import HsHubError
-from ..files.scored import TARGET_COLUMN, UNSCORED
+from ..files.scored import UNSCORED
 from ..files.table import Row, Table
 from ..files.text_column import row_text
 from ..files.writers import WRITERS, Output

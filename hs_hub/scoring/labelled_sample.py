@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ..choices import TARGET_COLUMN
 from ..errors import InputError
 from ..files.labels import ID_NAMES, LabelOptions, read_labelled
 from ..files.reader import read_table
-from ..files.scored import TARGET_COLUMN, score_columns, score_name
+from ..files.scored import score_columns, score_name
 from ..files.table import ReadOptions, Row, Table, find_column
 from ..files.text_column import row_text
 from ..files.writers import as_text, unescaped

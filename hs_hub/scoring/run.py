@@ -15,13 +15,14 @@ import numpy as np
 from humanize import naturaldelta
 
 from .. import __version__
+from ..choices import TARGET_COLUMN
 from ..ensemble.files import model_title, resolve_model
 from ..ensemble.modeling import Ensemble
 from ..errors import InputError
 from ..files.destinations import check_output
 from ..files.labels import LabelOptions
 from ..files.reader import format_of, output_format, read_table, uncompressed
-from ..files.scored import TARGET_COLUMN, write_record
+from ..files.scored import write_record
 from ..files.table import ReadOptions, find_column
 from ..files.writers import Output
 from ..members.encoders import best_device, check_device

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+from ..choices import TARGET_COLUMN
 from ..errors import InputError
 from ..files.destinations import check_output
 from ..files.labels import LabelOptions
 from ..files.reader import output_format
-from ..files.scored import TARGET_COLUMN, read_record, read_scored, score_columns, score_name
+from ..files.scored import read_record, read_scored, score_columns, score_name
 from ..files.table import ReadOptions, Row, Table, find_column
 from ..files.writers import WRITERS, Output
 from ..members.storage import whole_file, write_whole

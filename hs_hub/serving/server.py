@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ..choices import KEY_VARIABLE
 from ..errors import HsHubError
 from ..files.decisions import Decisions
 from ..files.destinations import check_output
@@ -22,7 +23,6 @@ from .review_queue import ReviewQueue
 
 logger = logging.getLogger(__name__)
 
-KEY_VARIABLE = "HS_HUB_API_KEY"
 # How long requests may go on after a signal.
 SHUTDOWN_SECONDS = 5
 

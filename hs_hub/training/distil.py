@@ -26,7 +26,7 @@ from .augment import remixed
 from .context import TrainingContext
 from .examples import Examples, derive_seed
 from .exit_thresholds import fit_exit_thresholds
-from .recipe import Distilling
+from .recipe import USAGE_KEYS, Distilling
 from .student_fit import stored_weights, teach
 from .teacher import Teacher
 
@@ -153,7 +153,7 @@ def _distil(context: TrainingContext, count: int) -> dict[str, Any] | None:
         "host": host.name,
         "encoder": encoder,
         "bears_int8": bears_int8,
-        "recipe": context.recipe.student.model_dump(exclude={"strictness"}),
+        "recipe": context.recipe.student.teaching,
     }
 
 
@@ -161,7 +161,7 @@ def _is_current(config: EnsembleConfig, context: TrainingContext) -> bool:
     entry, file, wanted = config.taught_student, context.run.path / STUDENT, context.recipe.student
     return (
         entry is not None
-        and Distilling(**entry.get("recipe", {}), strictness=wanted.strictness) == wanted
+        and Distilling(**entry.get("recipe", {})).teaching == wanted.teaching
         and file.is_file()
         and checksum(file) == entry["checksum"]
     )
@@ -184,8 +184,8 @@ def with_student(config: EnsembleConfig, context: TrainingContext) -> EnsembleCo
         write_whole(folder / CONFIG, config.manifest())
         (folder / STUDENT).unlink(missing_ok=True)
         entry = _distil(context, count) if (count := _text_count(context)) else None
-    if entry and entry.get("strictness", [1, 1]) != context.recipe.student.strictness:
-        entry = entry | {"strictness": context.recipe.student.strictness}
+    if entry:
+        entry = {key: value for key, value in entry.items() if key not in USAGE_KEYS} | context.recipe.student.usage
     if entry != config.student:
         config = replace(config, student=entry)
         write_files(ensemble_code(), folder)

@@ -134,6 +134,9 @@ class Voting(Section):
     prior: Annotated[float, Field(gt=0, lt=1)] | None = None
 
 
+USAGE_KEYS = {"strictness", "full_in_int8"}
+
+
 class Distilling(Section):
     """The student of `fast`, and what it learns from."""
 
@@ -144,6 +147,17 @@ class Distilling(Section):
     layers: Count | None = None
     rank: Count = 32
     strictness: Annotated[list[Positive], Field(min_length=2, max_length=2)] = [1.0, 1.0]
+    full_in_int8: bool = False
+
+    @property
+    def usage(self) -> dict[str, Any]:
+        """The settings that differ from their defaults and need no teaching again."""
+        return self.model_dump(include=USAGE_KEYS, exclude_defaults=True)
+
+    @property
+    def teaching(self) -> dict[str, Any]:
+        """The other settings."""
+        return self.model_dump(exclude=USAGE_KEYS)
 
 
 class Recipe(Section):

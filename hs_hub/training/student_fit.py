@@ -26,10 +26,10 @@ from .teacher import Teacher, TeacherBatch
 EXIT_SPACING = 2
 # Each block of texts is learnt at least this many times and then dropped, so no hidden states pile up.
 PASSES = 3
-ENCODER_PASSES = 1
+ENCODER_PASSES = 2
 FEWEST_STEPS = 200
 BATCH_TOKENS = 800
-ENCODER_BATCH_TOKENS = 3200
+ENCODER_BATCH_TOKENS = 1200
 LEARNING_RATES = {"exits": 2e-3, "encoder": 1e-3, "lexicon": 2e-2}
 WARMUP_STEPS = 50
 OUTPUT_WEIGHTS = (1.0, 0.3, 0.3, *[0.06] * len(TARGETS))
@@ -96,7 +96,7 @@ def teach(
     student = _new_student(context, teacher, own)
     optimiser, steps, done = _optimiser(student), 0, 0
     learning = [weights for group in optimiser.param_groups for weights in group["params"]]
-    task = teacher.ensemble.config.fingerprint() + context.recipe.student.model_dump_json(exclude={"strictness"})
+    task = teacher.ensemble.config.fingerprint() + repr(context.recipe.student.teaching)
     checkpoint = context.run.checkpoints / f"student-{hashlib.sha256(task.encode()).hexdigest()[:12]}.pt"
     if checkpoint.is_file():
         weights, state, steps, done = torch.load(checkpoint, map_location="cpu")

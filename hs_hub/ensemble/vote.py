@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,6 +21,18 @@ def upper_median(values: np.ndarray) -> np.ndarray:
 def _check_count(name: str, value: object, low: int, high: int, why: str = "") -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or not low <= value <= high:
         raise InputError(f"{name} is {value!r}{why}. Use a whole number from {low} to {high}.")
+
+
+@lru_cache
+def _draw(families: tuple[tuple[str, int, int], ...], runs: int, seed: int) -> np.ndarray:
+    """From each family's name, size and sample. It is cached, as seeding is slow beside a short text in `fast`."""
+    columns, first = [], 0
+    for family, size, sample in families:
+        # RandomState's stream is frozen across NumPy releases; Generator's is not.
+        random = np.random.RandomState([seed, zlib.crc32(family.encode())])
+        columns.append([first + random.permutation(size)[:sample] for _ in range(runs)])
+        first += size
+    return np.concatenate(columns, axis=1)
 
 
 @dataclass(frozen=True)
@@ -57,13 +70,8 @@ class Vote:
     def draw(self, sizes: Mapping[str, int]) -> np.ndarray:
         """Runs × drawn: members' columns, numbered through the families in the order of `sizes`."""
         self.check(sizes)
-        columns, first = [], 0
-        for family, size in sizes.items():
-            # RandomState's stream is frozen across NumPy releases; Generator's is not.
-            random = np.random.RandomState([self.seed, zlib.crc32(family.encode())])
-            columns.append([first + random.permutation(size)[: self.sample.get(family, 0)] for _ in range(self.runs)])
-            first += size
-        return np.concatenate(columns, axis=1)
+        families = tuple((family, size, self.sample.get(family, 0)) for family, size in sizes.items())
+        return _draw(families, self.runs, self.seed).copy()
 
     def margins(self, logits: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """One margin for each row of a texts × members array."""

@@ -127,7 +127,7 @@ class MemberFiles:
     def tokenizer_path(self) -> Path:
         return self._base_file(TOKENIZER, TOKENIZER)
 
-    @property
+    @cached_property
     def reader_key(self) -> tuple[object, ...]:
         """Equal for members that see the same tokens."""
         return *self._base_identity(TOKENIZER), self.config.text_profile, self.config.max_tokens
@@ -140,7 +140,7 @@ class MemberFiles:
         reader.check_probes(config.probes, self.name)
         return reader
 
-    @property
+    @cached_property
     def trunk_key(self) -> tuple[object, ...]:
         """Equal for adapter members whose own adapters sit on the same weights."""
         return *self._base_identity(BASE), self.listed.get(SHARED)

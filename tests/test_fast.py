@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from conftest import HUB
 from safetensors.torch import load_file, save_file
 from tiny import CALM, HATE, ONE_FAMILY, PLAIN, TEXTS, corpus, edit_json, files_of, make_encoder, probabilities
 from transformers import pipeline
@@ -176,7 +175,8 @@ def test_fully_fine_tuned_and_ngram_members_teach_a_student_too(workshop, tmp_pa
 @pytest.fixture(scope="module")
 def with_encoder(workshop, tmp_path_factory):
     """A run whose student has a smaller encoder of its own."""
-    HUB.add("tiny/small", files_of(make_encoder(workshop.folder / "small")) | {"README.md": b"another commit"})
+    small = make_encoder(workshop.folder / "small")
+    workshop.hub.add("tiny/small", files_of(small) | {"README.md": b"another commit"})
     return workshop.train(tmp_path_factory.mktemp("student") / "run", OWN_ENCODER)
 
 

@@ -133,7 +133,7 @@ def launch(processes, logs, *arguments, **options):
 
 class Workshop:
     def __init__(self, folder, hub):
-        self.folder = folder
+        self.folder, self.hub = folder, hub
         self.data = write_csv(folder / "toy.csv", corpus(160))
         self.test_data = write_csv(folder / "unseen.csv", corpus(120, seed=1))
         self.encoders = {kind: make_encoder(folder / kind, kind) for kind in ("bert", "xlm-roberta", "camembert")}

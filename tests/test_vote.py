@@ -98,3 +98,7 @@ def test_threshold_curve_keeps_tied_margins_together():
     assert curve["threshold"].tolist() == [1.5, 0.5, -0.5]
     assert curve["precision"] == pytest.approx([1, 2 / 3, 0.5])
     assert curve["macro_f1"] == pytest.approx([11 / 15, 11 / 15, 1 / 3])
+
+
+def test_threshold_curve_of_hate_alone_has_no_gap():
+    assert threshold_curve(np.array([1.0, 0.0]), np.ones(2))["macro_f1"] == pytest.approx([1 / 3, 1 / 2])

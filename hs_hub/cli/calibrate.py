@@ -26,7 +26,7 @@ def add_options(parser: ArgumentParser) -> None:
     add_reading_options(parser, labelled=True)
 
 
-def _line(title: str, answers: "Predictions") -> str:
+def _line(title: str, answers: Predictions) -> str:
     from ..evaluation.metrics import calibration_error, confusion, macro_f1, macro_f1_interval
 
     labels, predicted, probabilities, _ = answers
@@ -39,7 +39,7 @@ def _line(title: str, answers: "Predictions") -> str:
     )
 
 
-def print_comparison(before: "Predictions", after: "Predictions") -> None:
+def print_comparison(before: Predictions, after: Predictions) -> None:
     print(_line("Before:", before))
     print(_line("After, cross-validated:", after))
 

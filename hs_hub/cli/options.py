@@ -19,7 +19,7 @@ def add_model_options(parser: ArgumentParser, default: str | None = "bundled", *
     parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best at hand)")
 
 
-def load_pipeline(options: Namespace) -> "EnsemblePipeline":
+def load_pipeline(options: Namespace) -> EnsemblePipeline:
     from ..registered import TASK, Ensemble, EnsemblePipeline
 
     return EnsemblePipeline(

@@ -55,11 +55,12 @@ def threshold_curve(
     hits, flagged = np.bincount(place, weights * positive).cumsum(), np.bincount(place, weights).cumsum()
     positives, total = hits[-1], flagged[-1]
     rightly_passed = total - flagged - (positives - hits)
+    negatives = 2 * total - flagged - positives  # true and predicted; none, if all texts are hate and flagged
     return {
         "threshold": -(distinct + np.append(distinct[1:], distinct[-1] + 1)) / 2,
         "precision": hits / flagged,
         "recall": hits / positives,
-        "macro_f1": hits / (flagged + positives) + rightly_passed / (2 * total - flagged - positives),
+        "macro_f1": hits / (flagged + positives) + rightly_passed / np.where(negatives > 0, negatives, np.inf),
     }
 
 

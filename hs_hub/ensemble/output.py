@@ -25,7 +25,7 @@ class EnsembleOutput:
     vote: Vote
 
     @staticmethod
-    def concatenate(parts: list["EnsembleOutput"]) -> "EnsembleOutput":
+    def concatenate(parts: list[EnsembleOutput]) -> EnsembleOutput:
         """The outputs of several blocks as one."""
         arrays = zip(*((part.logits, part.guesses, part.member_weight) for part in parts), strict=True)
         logits, guesses, member_weight = map(np.concatenate, arrays)

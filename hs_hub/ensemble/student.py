@@ -93,7 +93,7 @@ class Student(nn.Module):
     @classmethod
     def load(
         cls, path: Path, entry: Mapping[str, Any], host: MemberFiles, device: torch.device, dtype: torch.dtype
-    ) -> "Student":
+    ) -> Student:
         """`entry` is the student's in the manifest, and `dtype` the precision of an encoder of its own."""
         try:
             # Format 1 has another name for the thresholds.

@@ -19,7 +19,7 @@ class ClassScores(evaluate.Metric):
         return evaluate.MetricInfo(description=str(self.__doc__), citation="", features=features)
 
     def _compute(self, predictions: list[int], references: list[int]) -> dict[str, Any]:
-        columns = precision_recall_fscore_support(references, predictions, labels=[0, 1], zero_division=0)
+        columns = precision_recall_fscore_support(references, predictions, labels=[0, 1], average=None, zero_division=0)
         return {
             "macro_f1": macro_f1(np.array(references), np.array(predictions)),
             "classes": [

@@ -54,7 +54,7 @@ def paired_test(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> di
 
 def reliability(labels: np.ndarray, probabilities: np.ndarray) -> list[tuple[float, float, int]]:
     """For each tenth of the probability range that has texts: their mean probability, their hate rate, their number."""
-    seen, said = calibration_curve(labels, probabilities, pos_label=1, n_bins=CALIBRATION_BINS)
+    seen, said = calibration_curve(labels, probabilities, pos_label=1, n_bins=CALIBRATION_BINS, strategy="uniform")
     bins = np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], probabilities)
     return list(zip(said.tolist(), seen.tolist(), np.unique(bins, return_counts=True)[1].tolist(), strict=True))
 

@@ -63,7 +63,7 @@ class HeldOut:
     labels: np.ndarray
 
     @classmethod
-    def load(cls, folder: Path) -> "HeldOut":
+    def load(cls, folder: Path) -> HeldOut:
         config = read_manifest(str(folder), {})[1] if (folder / HELD_OUT).is_file() else None
         arrays = load_file(folder / HELD_OUT) if config else {}
         if config is None or arrays["logits"].shape[1] != len(config.entries):

@@ -63,7 +63,7 @@ class Labelled:
     lines: Sequence[int] = ()
     skipped: int = 0  # rows without a label
 
-    def take(self, rows: Sequence[int] | np.ndarray) -> "Labelled":
+    def take(self, rows: Sequence[int] | np.ndarray) -> Labelled:
         columns: Any = {name: [getattr(self, name)[row] for row in rows] for name in ("ids", "texts", "records")}
         labels = {name: getattr(self, name)[rows] for name in LABEL_FIELDS}
         mapping = f"{(labels['hate'] == 1).sum():,} of them hate"

@@ -4,15 +4,13 @@ import pickle
 import weakref
 from collections.abc import Iterable, Iterator
 from tempfile import TemporaryFile
-from typing import Generic, TypeVar
 
 from ..text.splitting import groups
 
-Item = TypeVar("Item")
 BATCH = 256
 
 
-class RowCache(Generic[Item]):
+class RowCache[Item]:
     """The file has no name, so no other program writes what is unpickled, and even a kill leaves nothing behind."""
 
     def __init__(self, items: Iterable[Item]) -> None:

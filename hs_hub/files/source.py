@@ -75,7 +75,7 @@ class Source:
         self.encoding = found
         return text[:-1]
 
-    def _decoded(self, longest: int) -> Generator[str, None, None]:
+    def _decoded(self, longest: int) -> Generator[str]:
         raw = self.path or io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False), HEAD_CHARACTERS)
         try:
             with xopen(raw, "rb", threads=0) as file, self._text_stream(file) as text:

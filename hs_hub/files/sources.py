@@ -56,7 +56,11 @@ def _hub_table(repo: str, split: str | None, purpose: Purpose, options: ReadOpti
             names = [feature.names[number] if number is not None and number >= 0 else None for number in data[column]]
             data = data.remove_columns(column).add_column(column, names)
     table = Table(
-        f"{repo}:{split}", "hub", data.column_names, lambda: map(Row, range(1, len(data) + 1), data), len(data)
+        f"{repo}:{split}",
+        "hub",
+        data.column_names,
+        lambda: map(Row, range(1, len(data) + 1), data, strict=True),
+        len(data),
     )
     return choose_text_column(table, options)
 

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx2
 from huggingface_hub.errors import LocalTokenNotFoundError, OfflineModeIsEnabled
@@ -15,7 +15,6 @@ from ..members.storage import first_line
 
 logger = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 FIRST_WAIT = 1.0
 LONGEST_WAIT = 300.0
 # A proxy's HTML page in place of an answer ends as a JSONDecodeError.
@@ -62,7 +61,7 @@ def _wait(state: RetryCallState) -> float:
     return max(wait_exponential(FIRST_WAIT, LONGEST_WAIT)(state), float(asked) if asked.isdigit() else 0)
 
 
-def with_retries(seconds: float, doing: str, call: Callable[[], Result]) -> Result:
+def with_retries[Result](seconds: float, doing: str, call: Callable[[], Result]) -> Result:
     """Call the Hub, again and again for up to `seconds` if its trouble may pass."""
 
     def announce(state: RetryCallState) -> None:

@@ -37,7 +37,7 @@ class Frozen:
 
     def __init__(
         self,
-        below: "Embedded | Frozen",
+        below: Embedded | Frozen,
         layer: int,
         allocate: Callable[[int, int], Tensor] | None = None,
         encoder: Any = None,

@@ -145,7 +145,7 @@ class Member(PreTrainedModel):
         )
 
     @classmethod
-    def from_files(cls, files: MemberFiles, trunk: Any = None) -> "Member":
+    def from_files(cls, files: MemberFiles, trunk: Any = None) -> Member:
         encoder, head = files.encoder_and_head(trunk)
         config = copy.deepcopy(files.config)
         config.update(

@@ -37,7 +37,7 @@ class Journal:
             try:
                 stored = json.loads(file.readline())
                 changed = [key for key in identity if stored[key] != identity[key]]
-            except (ValueError, KeyError, TypeError):
+            except ValueError, KeyError, TypeError:
                 changed = ["progress file"]
             if changed:
                 raise HsHubError(

@@ -59,7 +59,7 @@ class LabelledSample:
             columns = grouping.find_in(self.table, target)
         except InputError:
             return
-        for number, row in enumerate(map(Row, self.data.lines, self.data.records)):
+        for number, row in enumerate(map(Row, self.data.lines, self.data.records, strict=True)):
             self._own_keys[number] = grouping.key(self.table, columns, row)
 
     def take_own_verdicts(self) -> None:

@@ -37,7 +37,7 @@ class _Abandoned(BaseException):
 class _Request:
     texts: list[str]
     options: dict[str, Any]
-    answer: "Future[list[Any]]" = field(default_factory=Future)
+    answer: Future[list[Any]] = field(default_factory=Future)
     abandoned: bool = False
 
     def __post_init__(self) -> None:

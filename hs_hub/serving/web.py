@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
@@ -15,7 +15,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ..errors import HsHubError, InputError
 from .batcher import QueueFull
 
-Result = TypeVar("Result")
 MAX_BODY_BYTES = 1_000_000
 BODY_SECONDS = 60
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
@@ -43,7 +42,7 @@ async def read_json_body(request: Request, remedy: str) -> Any:
         raise HTTPException(400, f"The body is not JSON ({error}). {remedy}") from error
 
 
-async def while_connected(request: Request, work: Coroutine[Any, Any, Result]) -> Result:
+async def while_connected[Result](request: Request, work: Coroutine[Any, Any, Result]) -> Result:
     """The result of `work`, which is called off if the client leaves."""
 
     async def leaving() -> None:

@@ -44,7 +44,7 @@ class BaseEncoder:
     folder: Path
 
     @classmethod
-    def find(cls, source: str, revision: str | None) -> "BaseEncoder":
+    def find(cls, source: str, revision: str | None) -> BaseEncoder:
         if NAME.fullmatch(source) and (BUNDLED / MEMBERS / source).is_dir() and not Path(source).is_dir():
             source = str(BUNDLED / MEMBERS / source)
         try:

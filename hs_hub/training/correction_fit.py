@@ -26,7 +26,7 @@ class Answered:
     features: sparse.csr_array
     margins: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Answered":
+    def take(self, rows: np.ndarray) -> Answered:
         return Answered(self.features[rows], self.margins[rows])
 
 

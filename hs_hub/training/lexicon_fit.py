@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ..members.lexicon import lexicon_features
 
 LEXICON_SIZE = 131_071  # a prime; each output in float16 makes a quarter of a megabyte
-INVERSE_REGULARISATION = 3.0
+REGULARISATION = 1 / 3
 
 
 def lexicon_matrix(windows: Sequence[tuple[int, ...]]) -> sparse.csr_array:
@@ -33,7 +33,7 @@ def fit_lexicon(matrix: sparse.csr_array, labels: np.ndarray, weights: np.ndarra
     rarity = np.where(texts_with > 1, np.log((1 + len(labels)) / (1 + texts_with)) + 1, 0)
     rarity /= max(np.sqrt((matrix.power(2) @ rarity**2).mean()), 1e-9)  # rows of about unit length, as in TF-IDF
     rows, classes = np.concatenate([positive, negative]), np.repeat([1, 0], [len(positive), len(negative)])
-    model = LogisticRegression(C=INVERSE_REGULARISATION, solver="liblinear", random_state=0)
+    model = LogisticRegression(alpha=REGULARISATION, solver="newton-cg", tol=1e-6)
     shares = np.where(classes, labels[rows], 1 - labels[rows])
     model.fit((matrix @ sparse.diags_array(rarity))[rows], classes, weights[rows] * shares)
     return model.coef_[0] * rarity, float(model.intercept_[0])

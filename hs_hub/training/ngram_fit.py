@@ -39,7 +39,7 @@ def estimator(model: str, seed: int) -> Any:
         return RandomForestClassifier(TREES, random_state=seed, n_jobs=-1)
     if model == "bayes":
         return BernoulliNB()
-    return LinearSVC(random_state=seed) if model == "svm" else LogisticRegression(solver="liblinear", random_state=seed)
+    return LinearSVC(random_state=seed) if model == "svm" else LogisticRegression(solver="newton-cg")
 
 
 def _logits(fitted: Any, matrix: Any) -> np.ndarray:

@@ -97,6 +97,11 @@ def test_the_known_faults_are_mended(bundled, data):
     assert np.mean([label == case["expected"] for label, case in zip(given, cases, strict=True)]) >= 0.9
 
 
+def test_it_tells_written_hate_from_support_and_counter_speech(bundled):
+    written = read_labelled(read_table(Path(__file__).with_name("development.tsv")))
+    assert (bundled.model.predict(written.texts).is_hate == written.hate).mean() >= 0.88
+
+
 def test_the_ensemble_of_0_2_0_answers_as_it_did(tmp_path):
     stored = subprocess.run(["git", "archive", "69bc1bc:hs_hub/bundled"], cwd=ROOT, capture_output=True)
     if stored.returncode:

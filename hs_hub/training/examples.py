@@ -41,7 +41,8 @@ def balancing_weights(labels: np.ndarray, texts: list[str], balance: str) -> np.
     if balance == "none" or len(set(labels.tolist())) < 2:
         return np.ones(len(labels))
     lengths = np.array([len(text) for text in texts])
-    cuts = np.quantile(lengths, np.linspace(0, 1, 2 if balance == "class" else LENGTH_BINS + 1)[1:-1])
+    length_bins = 1 if balance == "class" else LENGTH_BINS
+    cuts = np.quantile(lengths, np.linspace(0, 1, length_bins + 1)[1:-1])
     bins = np.digitize(lengths, cuts)
     if balance == "form":  # posts with a link are mostly shared news, whose tone would otherwise pass for harmless
         bins += LENGTH_BINS * np.array(list(map(has_link, texts)))
